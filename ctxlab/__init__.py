@@ -1,0 +1,1 @@
+"""Context engineering, measured."""

@@ -1,0 +1,1 @@
+"""What a prompt cache reads, writes and costs."""

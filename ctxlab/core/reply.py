@@ -1,0 +1,65 @@
+"""What a model gives back."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, astuple, dataclass, field
+from typing import Any, Literal
+
+from ctxlab.core.errors import CtxlabError
+from ctxlab.core.prompt import Block, ToolCall
+
+# "cut_off": by max_tokens or the window. "malformed": a tool call or a constrained answer that cannot be read.
+# "other": a provider's reason that ctxlab does not know; `Reply.details["stop_reason"]` has its own word.
+Stop = Literal["end", "tool_use", "cut_off", "refusal", "malformed", "other"]
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Token counts. `input` is only what was neither read from nor written to a cache."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+    cache_write_1h: int = 0  # the part of cache_write that was stored for an hour
+
+    @property
+    def prompt(self) -> int:
+        """The size of the whole prompt."""
+        return self.input + self.cache_read + self.cache_write
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One assistant turn. Append `blocks` to the prompt to continue the conversation."""
+
+    blocks: tuple[Block, ...]
+    usage: Usage
+    stop: Stop = "end"
+    _: KW_ONLY
+    model: str = ""
+    seconds: float | None = None
+    first_token_seconds: float | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)  # the provider's own facts, as plain JSON
+
+    @property
+    def text(self) -> str:
+        return "".join(block.text for block in self.blocks if block.kind == "text")
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """The calls to run. A reply that stopped for any other reason has none, even if it began one."""
+        return [block.call for block in self.blocks if block.call] if self.stop == "tool_use" else []
+
+
+class CallFailed(CtxlabError):
+    """A call that failed for a passing reason, such as overload. Experiments record it as an outcome and go on.
+
+    `usage` is what is known to have been billed before it failed.
+    """
+
+    def __init__(self, message: str, usage: Usage | None = None) -> None:
+        super().__init__(message)
+        self.usage = usage

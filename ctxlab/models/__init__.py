@@ -1,0 +1,1 @@
+"""The models that a prompt can run on."""

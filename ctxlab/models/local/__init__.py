@@ -1,0 +1,1 @@
+"""An open-weights model on this machine, with attention and KV reuse in view."""

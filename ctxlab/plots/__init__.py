@@ -1,0 +1,1 @@
+"""Figures. Each takes a tidy DataFrame and an optional `ax`."""

@@ -1,0 +1,1 @@
+"""Running, saving and summarising trials."""

@@ -1,0 +1,1 @@
+"""Questions, documents, retrieval and scoring."""

@@ -1,0 +1,40 @@
+"""Documents and questions, in one shape whatever file they came from."""
+
+from dataclasses import KW_ONLY, dataclass
+
+
+@dataclass(frozen=True)
+class Document:
+    """A passage: the unit that is retrieved and placed in a prompt."""
+
+    id: str
+    text: str
+    title: str = ""
+    _: KW_ONLY
+    source: str = ""  # the article or file that it is a part of, if it is not the whole
+
+
+@dataclass(frozen=True)
+class Question:
+    """A question with its gold labels. Only scorers and controls see these; a strategy gets the text alone."""
+
+    id: str
+    text: str
+    answers: tuple[str, ...] = ()  # any one is right
+    gold: tuple[str, ...] = ()  # ids of the documents that the answer needs; empty if unknown
+    _: KW_ONLY
+    answerable: bool = True  # if not, the right reply is to abstain
+    foils: tuple[str, ...] = ()  # known wrong answers; a reply that names one beside the right one is ambiguous
+    candidates: tuple[str, ...] = ()  # ids of the documents that the file supplies for this question, in its order
+    kind: str = ""  # a label to break results down by, such as "two-hop"
+    hops: int = 1
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str  # a file's name, never its path, since reports show it
+    questions: tuple[Question, ...]
+    documents: tuple[Document, ...]
+    _: KW_ONLY
+    skipped: tuple[str, ...] = ()  # what a reader left out, and why
+    key_value: bool = False  # each document is one pair (title: key, text: value), and a question's text is a key
