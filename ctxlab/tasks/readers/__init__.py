@@ -1,0 +1,1 @@
+"""One reader per format. `ctxlab.tasks.load.load` chooses among them."""
