@@ -1,0 +1,69 @@
+"""Token counts for a model whose tokenizer is not public: estimates, pinned to whatever has been measured."""
+
+import string
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+
+from ctxlab.caching.rules import RULES, Rules
+
+FRAME_TOKENS = 3  # what follows the last block; recordings show 1 to 4
+
+# Tokens per character, by the first byte of its UTF-8 form. One rate for all text would be several times too low on
+# Japanese and well under on code. Spaces are nearly free, since they join the next word.
+_RATES: tuple[tuple[Sequence[int], float], ...] = (
+    (string.ascii_letters.encode(), 0.27),
+    (string.digits.encode(), 0.6),
+    ((string.punctuation + "\n").encode(), 0.8),
+    (b" \t", 0.03),
+    (range(0xC2, 0xE0), 0.45),  # accented Latin, Greek, Cyrillic, Arabic, Hebrew
+    (range(0xE0, 0xF0), 0.9),  # Chinese, Japanese, Korean, Indic scripts
+    (range(0xF0, 0xF5), 2.5),  # emoji
+)
+_CLASS_OF_BYTE = bytes(
+    next((index for index, (members, _) in enumerate(_RATES) if byte in members), len(_RATES)) for byte in range(256)
+)
+
+
+def unscaled_tokens(text: str) -> float:
+    """An estimate before `ModelRules.token_scale`."""
+    classes = text.encode(errors="replace").translate(_CLASS_OF_BYTE)
+    return sum(classes.count(index) * rate for index, (_, rate) in enumerate(_RATES))
+
+
+def estimate_tokens(text: str, model: str, *, rules: Rules = RULES) -> int:
+    """A rough size of `text` on a Claude model. Where a threshold matters, use reported usage or a count."""
+    return round(unscaled_tokens(text) * rules.of(model).token_scale)
+
+
+class Sizes:
+    """The tokens in each prefix of one request: `sizes[depth]` covers its first `depth` parts.
+
+    `known` holds the measured sizes, the most trusted first. Between them the estimates only share out the difference.
+    """
+
+    __slots__ = ("_depths", "_estimates", "known")
+
+    def __init__(self, estimates: Sequence[float], known: Sequence[tuple[int, int]] = ()) -> None:
+        self._estimates = estimates
+        kept = {0: 0}
+        for depth, tokens in known:
+            if depth not in kept and all((depth - other) * (tokens - size) >= 0 for other, size in kept.items()):
+                kept[depth] = tokens
+        self.known: Mapping[int, int] = kept
+        self._depths = sorted(kept)
+
+    def __getitem__(self, depth: int) -> int:
+        if depth in self.known:
+            return self.known[depth]
+        index = bisect_left(self._depths, depth)
+        below = self._depths[index - 1]
+        added = self._estimates[depth] - self._estimates[below]
+        if index < len(self._depths):
+            above = self._depths[index]
+            added *= (self.known[above] - self.known[below]) / (self._estimates[above] - self._estimates[below])
+        return self.known[below] + round(added)
+
+    @property
+    def total(self) -> int:
+        """The whole prompt, which is a little more than all of its parts."""
+        return self[len(self._estimates) - 1]
