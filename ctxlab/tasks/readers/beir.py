@@ -1,0 +1,52 @@
+"""A BEIR folder (Thakur et al. 2021): relevance labels and no answers, for checking retrieval."""
+
+from pathlib import Path
+
+from ctxlab.core import InputError
+from ctxlab.tasks.dataset import Dataset, Document, Question
+from ctxlab.tasks.readers.files import read_text
+from ctxlab.tasks.readers.records import read_json
+
+
+def is_beir(folder: Path) -> bool:
+    return (folder / "corpus.jsonl").is_file() and (folder / "queries.jsonl").is_file()
+
+
+def read_beir(folder: Path) -> Dataset:
+    relevant = _read_qrels(folder / "qrels" / "test.tsv")
+    queries = {record.text("_id"): record.text("text") for record in read_json(folder / "queries.jsonl")}
+    documents = tuple(
+        Document(record.text("_id"), record.text("text", ""), record.text("title", ""))
+        for record in read_json(folder / "corpus.jsonl")
+    )
+    known = {document.id for document in documents}
+    questions, skipped = [], []
+    for id, gold in relevant.items():
+        if id not in queries:
+            raise InputError(f"qrels/test.tsv names the query {id!r}, which queries.jsonl lacks. Use matching files.")
+        if missing := [document for document in gold if document not in known]:
+            skipped.append(f"query {id}: its relevant document {missing[0]!r} is not in corpus.jsonl")
+        else:
+            questions.append(Question(id, queries[id], gold=tuple(dict.fromkeys(gold))))
+    if unlabelled := len(queries.keys() - relevant.keys()):
+        skipped.append(f"queries.jsonl: {unlabelled} of {len(queries)} have no relevant document in qrels/test.tsv")
+    return Dataset(folder.resolve().name, tuple(questions), documents, skipped=tuple(skipped))
+
+
+def _read_qrels(path: Path) -> dict[str, list[str]]:
+    if not path.is_file():
+        raise InputError("This BEIR folder has no qrels/test.tsv. Copy the split that you want to that name.")
+    relevant: dict[str, list[str]] = {}
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        match [cell.strip() for cell in line.strip().split("\t")]:
+            case [""] | ["query-id", *_]:
+                continue
+            case [query, document, score] if score.removeprefix("-").isdecimal():
+                if int(score) > 0:  # 0 means judged and found irrelevant
+                    relevant.setdefault(query, []).append(document)
+            case _:
+                raise InputError(
+                    f"qrels/test.tsv, line {number}: expected a query id, a document id and a whole number, "
+                    "with tabs between. Correct the line or remove it."
+                )
+    return relevant

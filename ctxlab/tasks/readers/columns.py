@@ -1,0 +1,66 @@
+"""The names that people give their columns."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+
+def header_word(header: object) -> str:
+    """`Answer(s)` is `answers`. `Question ID` and `questionId` are `questionid`. `answer_2` is `answer`."""
+    if not isinstance(header, str) or len(header) > 60:
+        return ""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", header).casefold()).rstrip("0123456789")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Each field's headers, separated by spaces. Those after a slash count only if none before it is present."""
+
+    required: str
+    headers: Mapping[str, str]
+
+    def match(self, row: Sequence[object]) -> dict[str, list[int]]:
+        """The positions of each field's columns, if this row is the header."""
+        words = [header_word(cell).removesuffix("s") for cell in row]
+        found = {}
+        for field, headers in self.headers.items():
+            for tier in headers.split("/"):
+                known = {header_word(header).removesuffix("s") for header in tier.split()}
+                if positions := [position for position, word in enumerate(words) if word in known]:
+                    found[field] = positions
+                    break
+        return found if self.required in found else {}
+
+
+QUESTIONS = Columns(
+    "question",
+    {
+        "question": "question question_text / query queries query_text user_question user_query user_input"
+        " / prompt / input / q",
+        "answers": "answer answer_text gold_answer golden_answer correct_answer expected_answer reference_answer"
+        " accepted_answer acceptable_answer ideal_answer true_answer ground_truth ground_truth_answer expected"
+        " expected_output expected_response / target ideal reference / a ans",
+        "aliases": "alias aliases answer_aliases alternative_answer alternate_answer alt_answer other_answer",
+        "id": "id question_id qid query_id",
+        "gold": "gold gold_id gold_doc gold_doc_id gold_document gold_document_id gold_file gold_article"
+        " / doc_id document_id article_id relevant_doc relevant_document source_file source_doc source_document"
+        " / document doc file file_name / source",
+        "context": "context passage gold_passage gold_context reference_context",
+        "kind": "kind / question_type / type / category",
+        "foils": "foil wrong_answer incorrect_answer",
+        "answerable": "answerable is_answerable has_answer",
+        "unanswerable": "unanswerable is_unanswerable is_impossible",
+        "hops": "hops num_hops n_hops",
+    },
+)
+
+DOCUMENTS = Columns(
+    "text",
+    {
+        "text": "text / content page_content body / passage chunk / document article",
+        "id": "id / chunk_id passage_id / doc_id document_id article_id",
+        "title": "title / heading / name",
+        "source": "source / file file_name path",
+    },
+)
