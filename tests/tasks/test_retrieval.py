@@ -1,10 +1,13 @@
 import logging
+import runpy
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from ctxlab.core import InputError
 from ctxlab.tasks.dataset import Document
+from ctxlab.tasks.load import load
 from ctxlab.tasks.retrieval import bm25, fused
 
 DOCUMENTS = [
@@ -108,3 +111,20 @@ def test_fusion_is_a_factory_like_any_other():
     assert fused(bm25)([])("code", 3) == []
     with pytest.raises(InputError, match="one or more"):
         fused()
+
+
+@pytest.fixture(scope="module")
+def scifact_script():
+    return runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "scifact.py"))
+
+
+def test_ndcg_against_a_worked_example(scifact_script):
+    ndcg = scifact_script["ndcg"]
+    assert ndcg(["x", "a", "y"], ["a", "b"]) == pytest.approx(0.6309 / 1.6309, abs=1e-4)
+    assert ndcg([], ["a"]) == 0
+
+
+def test_scifact_matches_the_known_figures(data_dir, scifact_script):
+    dataset = load(data_dir / "scifact")
+    scores = [scifact_script["mean_ndcg"](dataset, stem=stem) for stem in (False, True)]
+    assert scores == pytest.approx([0.66, 0.69], abs=0.01)
