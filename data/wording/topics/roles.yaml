@@ -32,12 +32,12 @@ main:
       value: [11, 58, '# minutes']
       say: [The till signs this role out after $value of idle time., Anyone in this role is signed out after being idle for $value.]
       ask: After how many idle minutes is $it signed out?
-      reword: How long can the $name user leave the screen untouched until it logs off?
+      reword: How long can a person with $name rights leave the screen untouched until it logs off?
     - label: Sales history visible
       value: [16, 96, '# days']
       say: [The role shows the last $value of sales history., Sales history is visible to this role for $value.]
       ask: How many days of sales history can $it see?
-      reword: How far back may the $name user browse old transactions?
+      reword: How far back may a person with $name rights browse old transactions?
 linked:
   noun: course
   titles: [Taking $it, Passing $it, What to expect from $it]
