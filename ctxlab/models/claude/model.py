@@ -1,0 +1,183 @@
+"""Claude, through the anthropic SDK and its own retries."""
+
+import copy
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import anthropic
+
+from ctxlab.core import Block, CallFailed, CtxlabError, InputError, Prompt, Reply
+from ctxlab.models.claude import batch
+from ctxlab.models.claude.failures import translated
+from ctxlab.models.claude.limits import limits_of
+from ctxlab.models.claude.request import as_sent, to_request
+from ctxlab.models.claude.response import to_reply
+from ctxlab.models.claude.stream import StreamReader
+
+_EFFORTS = ("low", "medium", "high", "xhigh", "max")
+# The counting endpoint rejects the other fields of a request.
+_COUNTED = ("system", "tools", "tool_choice", "thinking", "output_config", "context_management")
+
+
+class Claude:
+    """A model behind the Messages API. One instance can be shared between threads.
+
+    `max_tokens` is the default limit on a reply; it is generous because thinking counts against it. `thinking` is a
+    type, such as "adaptive", or the API's whole object. `extra` holds further request fields, and `betas` the beta
+    features they need. `window` replaces the listed size. Nothing is sent that was not asked for.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        client: anthropic.Anthropic | None = None,
+        *,
+        max_tokens: int = 16_000,
+        effort: str | None = None,
+        thinking: str | Mapping[str, Any] | None = None,
+        extra: Mapping[str, Any] | None = None,
+        betas: Iterable[str] = (),
+        window: int | None = None,
+        max_concurrency: int = 8,
+    ) -> None:
+        if not isinstance(model, str) or not model.strip():
+            raise InputError(f"Claude needs a model id, such as 'claude-sonnet-5-5', not {model!r}.")
+        if client is not None and not isinstance(client, anthropic.Anthropic):
+            # Only the type is shown: the usual mistake is to pass the key itself.
+            raise InputError(f"client is of type {type(client).__name__}; pass an anthropic.Anthropic, or None.")
+        if effort not in (None, *_EFFORTS):
+            raise InputError(f"effort is {effort!r}; use one of {_EFFORTS}.")
+        if not isinstance(thinking, str | Mapping | None):
+            raise InputError(f"thinking is {thinking!r}; pass a type such as 'adaptive', or the API's object.")
+        _check_positive("max_tokens", max_tokens)
+        _check_positive("max_concurrency", max_concurrency)
+        if window is not None:
+            _check_positive("window", window)
+
+        fields = dict(extra or {})
+        if effort:
+            fields["output_config"] = {**fields.get("output_config", {}), "effort": effort}
+        if thinking:
+            fields["thinking"] = {"type": thinking} if isinstance(thinking, str) else thinking
+        # A trial request finds bad settings now, and leaves a private copy of them as plain JSON.
+        trial = to_request(Prompt([Block("trial", ".")]), model, max_tokens, extra=fields)
+        self._fields = {name: trial[name] for name in fields}
+        self._betas = sorted({betas} if isinstance(betas, str) else set(betas))
+        self._slots = threading.BoundedSemaphore(max_concurrency)
+        self._salt: str | None = None
+        limits = limits_of(model)
+        self.name = model
+        self.window = window or (limits.window if limits else None)
+        self.max_tokens = max_tokens
+        self.max_concurrency = max_concurrency
+        self.client = client or anthropic.Anthropic()
+
+    def __repr__(self) -> str:
+        return f"Claude({self.name!r})"
+
+    def describe(self) -> dict[str, Any]:
+        host = self.client.base_url.host
+        optional = {
+            "request": _without_credentials(self._fields),
+            "betas": list(self._betas),
+            "host": None if host == "api.anthropic.com" else host,
+        }
+        always = {"kind": "hosted", "name": self.name, "max_tokens": self.max_tokens, "window": self.window}
+        return always | {name: value for name, value in optional.items() if value}
+
+    @property
+    def price_modifiers(self) -> dict[str, Any]:
+        """The settings that change the price, in the form of `Reply.details`, for pricing a call before it is made."""
+        return {name: self._fields[name] for name in ("speed", "inference_geo") if name in self._fields}
+
+    def salted(self, salt: str) -> "Claude":
+        """A copy whose requests share no cache entry with another salt's. It shares the client and its limit."""
+        if not isinstance(salt, str) or not salt:
+            raise InputError(f"A salt must be a non-empty string, not {salt!r}.")
+        twin = copy.copy(self)
+        twin._salt = salt
+        return twin
+
+    def request(self, prompt: Prompt, max_tokens: int | None = None) -> dict[str, Any]:
+        """The body that `generate` would send."""
+        max_tokens = self.max_tokens if max_tokens is None else max_tokens
+        _check_positive("max_tokens", max_tokens)
+        return to_request(prompt, self.name, max_tokens, salt=self._salt, extra=self._fields)
+
+    def generate(self, prompt: Prompt, max_tokens: int | None = None) -> Reply:
+        """One reply. Its times include the SDK's retries, but not the wait for a free slot."""
+        body, reader = self.request(prompt, max_tokens), StreamReader()
+        required = {name: body.pop(name) for name in ("model", "max_tokens", "messages")}
+        # Only the beta stream knows how to assemble beta blocks, such as a compaction.
+        messages: Any = self.client.beta.messages if self._betas else self.client.messages
+        try:
+            with self._slots, translated(self.client):
+                started = time.perf_counter()
+                with messages.stream(**required, extra_body=body, extra_headers=self._headers) as stream:
+                    message = reader.read(stream)
+                seconds = time.perf_counter() - started
+        except CallFailed as error:
+            error.usage = reader.usage or error.usage
+            raise
+        retries = int(stream.response.request.headers.get("x-stainless-retry-count", 0))
+        reply = to_reply(message, self.name, {**self.price_modifiers, "retries": retries})
+        first_token = None if reader.first_token_at is None else reader.first_token_at - started
+        return replace(reply, seconds=seconds, first_token_seconds=first_token)
+
+    def count_tokens(self, prompt: Prompt) -> int:
+        """The service's own count, salt included. It is free, but it is a request, so it needs a key.
+
+        A history that does not end on a user turn gets the shortest one that closes it, which adds a few tokens.
+        """
+        body = self.request(_closed(prompt))
+        counted = {name: body[name] for name in _COUNTED if name in body}
+        with self._slots, translated(self.client):
+            return self.client.messages.count_tokens(
+                model=self.name, messages=body["messages"], extra_body=counted, extra_headers=self._headers
+            ).input_tokens
+
+    def submit_batch(self, prompts: Mapping[str, Prompt], max_tokens: int | None = None) -> str:
+        """Start a batch and return its id. Save the id at once: with it, any process can collect the replies."""
+        requests = {}
+        for key, prompt in prompts.items():
+            try:
+                requests[key] = self.request(prompt, max_tokens)
+            except InputError as error:
+                raise InputError(f"Prompt {key!r} of the batch: {error}") from None
+        return batch.submit(self.client, requests, self._headers)
+
+    def batch_replies(
+        self, batch_id: str, poll_seconds: float = 30.0, *, timeout_seconds: float | None = None
+    ) -> dict[str, Reply | CtxlabError]:
+        """Wait for a batch, then give each key its reply, or the error that `generate` would have raised."""
+        return batch.collect(
+            self.client, batch_id, self.name, self._headers, poll_seconds=poll_seconds, timeout_seconds=timeout_seconds
+        )
+
+    @property
+    def _headers(self) -> dict[str, str]:
+        return {"anthropic-beta": ",".join(self._betas)} if self._betas else {}
+
+
+def _check_positive(setting: str, value: object) -> None:
+    if not isinstance(value, int) or isinstance(value, bool) or value < 1:
+        raise InputError(f"{setting} is {value!r}; pass a whole number, 1 or more.")
+
+
+def _closed(prompt: Prompt) -> Prompt:
+    turns = as_sent(prompt).turns()
+    role, last_turn = turns[-1]
+    if role == "user" or (role == "system" and len(turns) > 1):
+        return prompt
+    results = [Block("result", result_of=block.call.id) for block in last_turn if block.call]
+    return prompt.extended(results or [Block("end", ".")])
+
+
+def _without_credentials(value: Any) -> Any:
+    """A copy without the tokens that extra fields can hold, such as an MCP server's."""
+    if isinstance(value, dict):
+        return {key: _without_credentials(item) for key, item in value.items() if key != "authorization_token"}
+    return [_without_credentials(item) for item in value] if isinstance(value, list) else value
