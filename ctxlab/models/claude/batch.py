@@ -49,12 +49,13 @@ def submit(client: anthropic.Anthropic, requests: Mapping[str, Mapping[str, Any]
             )
     except DoesNotFit as error:  # the batch's size, which says nothing about any one prompt
         raise InputError(f"{error} Split the batch.") from None
+    except CallFailed as error:
+        raise CallFailed(f"{error} First check client.messages.batches.list(): the batch may have started.") from None
 
 
 def collect(
     client: anthropic.Anthropic,
     batch_id: str,
-    model: str,
     headers: Mapping[str, str],
     *,
     poll_seconds: float,
@@ -77,7 +78,7 @@ def collect(
             ]
         except ValueError:
             raise CallFailed(f"The batch's results broke off inside a line. {again}") from None
-    results = {str(line["custom_id"]): _outcome(client, line["result"], model) for line in lines}
+    results = {str(line["custom_id"]): _outcome(client, line["result"]) for line in lines}
     counts = batch.request_counts
     expected = counts.succeeded + counts.errored + counts.canceled + counts.expired
     if len(results) < expected:
@@ -85,9 +86,10 @@ def collect(
     return results
 
 
-def _outcome(client: anthropic.Anthropic, result: Any, model: str) -> Reply | CtxlabError:
+def _outcome(client: anthropic.Anthropic, result: Any) -> Reply | CtxlabError:
     if result["type"] == "succeeded":
-        return to_reply(result["message"], model, {"batch": True})
+        # The result names the model, as whoever collects a batch may not be who submitted it.
+        return to_reply(result["message"], result["message"]["model"], {"batch": True})
     if result["type"] == "errored":
         error = result["error"]["error"]
         code = (error.get("details") or {}).get("error_code")

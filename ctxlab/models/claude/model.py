@@ -154,7 +154,7 @@ class Claude:
     ) -> dict[str, Reply | CtxlabError]:
         """Wait for a batch, then give each key its reply, or the error that `generate` would have raised."""
         return batch.collect(
-            self.client, batch_id, self.name, self._headers, poll_seconds=poll_seconds, timeout_seconds=timeout_seconds
+            self.client, batch_id, self._headers, poll_seconds=poll_seconds, timeout_seconds=timeout_seconds
         )
 
     @property

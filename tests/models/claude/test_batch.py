@@ -16,12 +16,12 @@ def prompts(*keys):
 def test_another_process_collects_each_reply_under_its_key_at_half_price(server, claude):
     server.respond = lambda body: [thinking(), body["messages"][0]["content"][0]["text"][4:]]
     batch_id = claude.submit_batch(prompts("a", "b", "c"), max_tokens=50)
-    replies = Claude(MODEL, server.client()).batch_replies(batch_id, poll_seconds=0)
+    replies = Claude("claude-opus-5", server.client()).batch_replies(batch_id, poll_seconds=0)
     assert {key: reply.text for key, reply in replies.items()} == {"a": "a", "b": "b", "c": "c"}
     reply = replies["a"]
     assert (reply.usage, reply.seconds) == (Usage(input=2, output=13), None)
     assert reply.blocks[0].opaque == server.messages[0]["content"][0]
-    assert cost_usd(MODEL, reply.usage, details=reply.details) == pytest.approx((4 + 130) / 2e6)
+    assert cost_usd(reply.model, reply.usage, details=reply.details) == pytest.approx((4 + 130) / 2e6)
     assert claude.batch_replies(batch_id, poll_seconds=0) == replies
     assert len(server.batches) == 1
 
@@ -68,7 +68,7 @@ def test_waiting_can_be_given_up_and_an_unknown_id_is_an_input_error(server, cla
 
 def test_a_submission_is_never_repeated_unasked(server, claude):
     server.fail(500)
-    with pytest.raises(CallFailed):
+    with pytest.raises(CallFailed, match="may have started"):
         claude.submit_batch(prompts("a"))
     assert server.batches == {}
 
