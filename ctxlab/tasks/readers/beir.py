@@ -39,14 +39,16 @@ def _read_qrels(path: Path) -> dict[str, list[str]]:
     relevant: dict[str, list[str]] = {}
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         match [cell.strip() for cell in line.strip().split("\t")]:
-            case [""] | ["query-id", *_]:
+            case [""] | ["query-id", "corpus-id", "score"]:
                 continue
-            case [query, document, score] if score.removeprefix("-").isdecimal():
+            case [query, document, score] if document and score.removeprefix("-").isdecimal():
                 if int(score) > 0:  # 0 means judged and found irrelevant
                     relevant.setdefault(query, []).append(document)
             case _:
                 raise InputError(
-                    f"qrels/test.tsv, line {number}: expected a query id, a document id and a whole number, "
-                    "with tabs between. Correct the line or remove it."
+                    f"qrels/test.tsv, line {number}: found {line!r:.60} in place of query-id, corpus-id and a "
+                    "whole score, with tabs between. Correct the line or remove it."
                 )
+    if not relevant:
+        raise InputError("qrels/test.tsv marks no document as relevant. Download it again.")
     return relevant

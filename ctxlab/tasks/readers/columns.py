@@ -7,10 +7,15 @@ from dataclasses import dataclass
 
 
 def header_word(header: object) -> str:
-    """`Answer(s)` is `answers`. `Question ID` and `questionId` are `questionid`. `answer_2` is `answer`."""
+    """`Answer(s)` is `answers`. `Question ID` and `questionId` are `questionid`."""
     if not isinstance(header, str) or len(header) > 60:
         return ""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", header).casefold()).rstrip("0123456789")
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", header).casefold())
+
+
+def header_stem(header: object) -> str:
+    """`answers`, `Answer 2` and `answer.1` are all `answer`."""
+    return header_word(header).rstrip("0123456789").removesuffix("s")
 
 
 @dataclass(frozen=True)
@@ -19,14 +24,16 @@ class Columns:
 
     required: str
     headers: Mapping[str, str]
+    numbered: tuple[str, ...] = ()  # fields that may take several columns: answer 1, answer 2
 
     def match(self, row: Sequence[object]) -> dict[str, list[int]]:
         """The positions of each field's columns, if this row is the header."""
-        words = [header_word(cell).removesuffix("s") for cell in row]
+        exact, stems = [header_word(cell).removesuffix("s") for cell in row], [header_stem(cell) for cell in row]
         found = {}
         for field, headers in self.headers.items():
+            words = stems if field in self.numbered else exact
             for tier in headers.split("/"):
-                known = {header_word(header).removesuffix("s") for header in tier.split()}
+                known = {header_stem(header) for header in tier.split()}
                 if positions := [position for position, word in enumerate(words) if word in known]:
                     found[field] = positions
                     break
@@ -40,7 +47,7 @@ QUESTIONS = Columns(
         " / prompt / input / q",
         "answers": "answer answer_text gold_answer golden_answer correct_answer expected_answer reference_answer"
         " accepted_answer acceptable_answer ideal_answer true_answer ground_truth ground_truth_answer expected"
-        " expected_output expected_response / target ideal reference / a ans",
+        " expected_output expected_response / target ideal reference / a ans / output response",
         "aliases": "alias aliases answer_aliases alternative_answer alternate_answer alt_answer other_answer",
         "id": "id question_id qid query_id",
         "gold": "gold gold_id gold_doc gold_doc_id gold_document gold_document_id gold_file gold_article"
@@ -53,6 +60,7 @@ QUESTIONS = Columns(
         "unanswerable": "unanswerable is_unanswerable is_impossible",
         "hops": "hops num_hops n_hops",
     },
+    numbered=("answers", "aliases", "gold", "context", "foils"),
 )
 
 DOCUMENTS = Columns(

@@ -43,7 +43,7 @@ def read_file(path: Path, chunk_chars: int, source: str = "") -> Dataset:
     extract = extractor(path)
     text = re.sub(r"(?<![ \t])[ \t]+$", "", unicodedata.normalize("NFC", extract.text), flags=re.MULTILINE)
     if not text.strip():
-        raise Unreadable(path, "is empty.")
+        raise Unreadable(path, "is empty. Check that it was saved in full.")
     splitter = MarkdownSplitter(chunk_chars) if extractor is markdown else TextSplitter(chunk_chars)
     title = unicodedata.normalize("NFC", extract.title) or Path(source).stem
     chunks = enumerate(_join_headings(splitter.chunks(text)), start=1)

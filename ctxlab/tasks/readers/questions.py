@@ -3,19 +3,22 @@
 import ast
 import json
 import re
+import unicodedata
 import warnings
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
 from ctxlab.core import InputError
 from ctxlab.tasks.dataset import Dataset, Question
-from ctxlab.tasks.readers.columns import header_word
+from ctxlab.tasks.readers.columns import header_stem, header_word
 from ctxlab.tasks.readers.passages import Passages
 from ctxlab.tasks.readers.records import DECODER
 from ctxlab.tasks.readers.table import Cell, Converted, Row, Table
 
 QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""")
 QUOTED_LIST = re.compile(rf"\[\s*(?:(?:{QUOTED.pattern})\s*(?:,\s*)?)*\]")
+SPREADSHEET_DAMAGE = re.compile(r"#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM)!)|\d[.,]\d+E\+\d+")
 YES, NO = {"true", "t", "yes", "y", "1", "1.0"}, {"false", "f", "no", "n", "0", "0.0"}
 
 
@@ -54,8 +57,18 @@ def read_questions(name: str, table: Table) -> Dataset:
     if not questions:
         raise InputError(f"{table.name} has a header but no questions under it. Add a row for each question.")
     skipped += _cautions(table)
-    found = tuple(question for _, question in questions.values())
+    found = _unify_kinds([question for _, question in questions.values()])
     return Dataset(name, found, passages.documents(), skipped=tuple(skipped))
+
+
+def _unify_kinds(questions: list[Question]) -> tuple[Question, ...]:
+    """`Billing` and `billing.` are one group in the results, under its commonest spelling."""
+    spellings: dict[str, str] = {}
+    unified = {
+        kind: spellings.setdefault(unicodedata.normalize("NFKC", kind).casefold().rstrip("."), kind)
+        for kind, _ in Counter(question.kind for question in questions).most_common()
+    }
+    return tuple(replace(question, kind=unified[question.kind]) for question in questions)
 
 
 def _add_context(row: Row, passages: Passages) -> tuple[str, ...]:
@@ -66,7 +79,7 @@ def _add_context(row: Row, passages: Passages) -> tuple[str, ...]:
 def _read_question(row: Row, context: tuple[str, ...]) -> Question:
     answers = row.cells.get("answers", [])
     # In the exports of evaluation tools, "answer" is what a model said and "ground_truth" is what it should have.
-    headers = {header_word(cell.header).removesuffix("s") for cell in answers}
+    headers = {header_stem(cell.header) for cell in answers}
     if len(headers) > 1 and len({tuple(_split(row, cell)) for cell in answers}) > 1:
         raise row.ambiguous("answer", answers)
     kind = row.text("kind")
@@ -121,6 +134,8 @@ def _cautions(table: Table) -> list[str]:
         for cell in row.cells.get("answers", []):
             if isinstance(cell.value, Converted):
                 cautions.setdefault("converted", f"{row.where}: the answer {cell.value.caution}")
+            elif isinstance(cell.value, str) and SPREADSHEET_DAMAGE.fullmatch(cell.value.strip()):
+                cautions.setdefault("damaged", f"{row.where}: a spreadsheet may have altered the answer {cell.value!r}")
             elif isinstance(cell.value, str) and _split(row, cell) == [cell.value.strip()]:
                 may_be_several = "|" in cell.value or (len(cell.value) < 100 and re.search(r"[;\n]", cell.value))
                 if may_be_several:

@@ -64,6 +64,8 @@ class Record:
 def read_json(path: Path) -> list[Record]:
     """The objects of a JSON array, of JSON Lines or a lone object, whatever the file's extension says."""
     text = read_text(path)
+    if not text.strip():
+        return []
     try:
         whole = DECODER.decode(text)
     except RecursionError:
@@ -94,7 +96,11 @@ def _record(where: str, value: object) -> Record:
 
 
 def _not_json(path: Path, line: int, error: json.JSONDecodeError) -> InputError:
-    return InputError(
-        f"{path.name}, line {line}: not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno}). "
-        "Correct the line or remove it; if it is the last one, the file may have been cut short."
-    )
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :].strip()
+    if before.endswith(",") and after.startswith(("]", "}")):
+        problem = f"a comma before the closing {after[0]}"
+    elif not after or error.msg.startswith("Unterminated"):
+        problem = "it ends too soon, as if cut short"
+    else:
+        problem = f"{error.msg.lower()} at column {error.colno}, but found {after[:20]!r}"
+    return InputError(f"{path.name}, line {line}: not valid JSON: {problem}. Correct the line or remove it.")
