@@ -63,13 +63,17 @@ class Record:
 
 def read_json(path: Path) -> list[Record]:
     """The objects of a JSON array, of JSON Lines or a lone object, whatever the file's extension says."""
-    text = read_text(path)
+    try:
+        return _parse(path, read_text(path))
+    except RecursionError:
+        raise InputError(f"{path.name} is nested too deeply to be data. Check that it is the right file.") from None
+
+
+def _parse(path: Path, text: str) -> list[Record]:
     if not text.strip():
         return []
     try:
         whole = DECODER.decode(text)
-    except RecursionError:
-        raise InputError(f"{path.name} is nested too deeply to be data. Check that it is the right file.") from None
     except json.JSONDecodeError as error:
         if error.msg != "Extra data" and suffix(path) == ".json":
             raise _not_json(path, error.lineno, error) from None

@@ -21,6 +21,9 @@ class Converted:
     text: str | None
     caution: str
 
+    def __repr__(self) -> str:
+        return repr(self.text)  # messages quote cells
+
 
 @dataclass(frozen=True)
 class Grid:
