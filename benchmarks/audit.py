@@ -46,14 +46,19 @@ def write_log(path: Path, requests: int) -> None:
             file.write(json.dumps(line | {"id": f"msg_{number}", "usage": usage, "seconds": 2.0}) + "\n")
 
 
-def measure(folder: Path, requests: int) -> float:
+def time_once(log: Path, report: Path) -> tuple[float, float]:
     """In this process, so that the time to start Python does not flatter the ratio."""
-    log, report = folder / "log.jsonl", folder / "report.json"
-    write_log(log, requests)
     wall, cpu = time.perf_counter(), time.process_time()
     with report.open("w", encoding="utf-8") as output, redirect_stdout(output):
         audit([log], json=True)
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    return time.perf_counter() - wall, time.process_time() - cpu
+
+
+def measure(folder: Path, requests: int) -> float:
+    """The median of three runs."""
+    log, report = folder / "log.jsonl", folder / "report.json"
+    write_log(log, requests)
+    wall, cpu = sorted(time_once(log, report) for _ in range(3))[1]
     result = json.loads(report.read_text(encoding="utf-8"))
     if len(result["requests"]) != requests:
         sys.exit(f"The audit read {len(result['requests']):,} of {requests:,} requests.")

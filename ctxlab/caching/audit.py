@@ -1,6 +1,8 @@
 """Audits a log of Messages requests: what each read from the cache, why it missed, and what that cost."""
 
-from collections.abc import Iterable
+import gc
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -96,6 +98,19 @@ class Audit:
         return audit_view.headline(self.requests, self.cost_usd, self.hit_rate, self.rules.as_of)
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """The audit builds millions of objects and no cycles. Scanning them makes its time grow faster than the log."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@collector_paused()
 def audit(log: Source, *, rules: Rules = RULES, price: Price | None = None, count: Count | None = None) -> Audit:
     """`log` is the path of a JSONL file, several paths, or the lines as dicts. Nothing is sent anywhere.
 

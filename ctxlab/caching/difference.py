@@ -22,7 +22,7 @@ class Difference:
 
 
 def shared_length(first: Sequence[Any], second: Sequence[Any]) -> int:
-    """The length of the common prefix."""
+    """The length of the common prefix, by bisection: a loop over the characters of long prompts is too slow."""
     return bisect_left(range(1, min(len(first), len(second)) + 1), True, key=lambda n: first[:n] != second[:n])
 
 

@@ -196,8 +196,9 @@ def _similarity(old: Part, new: Part) -> float:
         return 0.0
     if old.content == new.content:
         return 1.0
-    if new.role == "system" and new.tokens < _SHORT_BLOCK:
-        return _SAME_BLOCK if _DIGITS.sub("0", old.text) == _DIGITS.sub("0", new.text) else 0.0
+    is_brief_system = new.role == "system" and new.tokens < 4 * _SHORT_BLOCK  # where a clock is much of the text
+    if is_brief_system and _DIGITS.sub("0", old.text) == _DIGITS.sub("0", new.text):
+        return _SAME_BLOCK
     if new.tokens < _SHORT_BLOCK or min(old.tokens, new.tokens) < _SAME_BLOCK * max(old.tokens, new.tokens):
         return 0.0
     text = new.text

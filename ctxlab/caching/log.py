@@ -21,7 +21,10 @@ Source = str | os.PathLike[str] | Iterable[str | os.PathLike[str] | Mapping[str,
 MAX_LINE_BYTES = 64 * 2**20  # twice the largest request that the API accepts
 _LATEST_SECONDS = 1e11  # the year 5138; a larger epoch time is in milliseconds or finer
 _PRICE_FIELDS = ("service_tier", "speed", "inference_geo", "server_tool_use")
-_SHAPE = 'Each line must be one Messages request body, or {"time": ..., "request": ..., "usage": ...}.'
+_SHAPE = (
+    'Each line must be one whole Messages request body, or {"time": ..., "request": ..., "usage": ...}, and end in a '
+    "line feed. A JSON array or indented JSON needs converting first, as with `jq -c`."
+)
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,7 @@ def _decoded(raw: Any) -> Mapping[str, Any]:
             raise InputError("it is not UTF-8; save the log in that encoding") from None
         except ValueError as error:
             reason = f"{error.msg}, column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else error
-            raise InputError(f"it is not complete JSON ({reason})") from None
+            raise InputError(f"it is not valid JSON ({reason})") from None
     if not isinstance(raw, Mapping):
         raise InputError(f"it holds a {type(raw).__name__}, where one object belongs")
     return raw
@@ -184,12 +187,17 @@ def _tokens(counts: Mapping[str, Any], name: str) -> int:
 
 
 def _duration(line: Mapping[str, Any], name: str) -> float | None:
-    if line.get(name) is None:
+    if _is_blank(line.get(name)):
         return None
     seconds = _number(line[name])
     if seconds is None or seconds < 0:
         raise InputError(f"{name} is {line[name]!r:.40}, where a number of seconds belongs")
     return seconds
+
+
+def _is_blank(value: Any) -> bool:
+    """NaN is how a table that was exported to JSON says that a value is missing."""
+    return value is None or value == "" or (isinstance(value, float) and math.isnan(value))
 
 
 def _number(value: Any) -> float | None:
@@ -204,7 +212,7 @@ def _number(value: Any) -> float | None:
 
 def _time(value: Any, zones: set[bool]) -> float | None:
     """Seconds since the epoch. `zones` collects whether each time said which zone it is in."""
-    if value is None or value == "":
+    if _is_blank(value):
         return None
     if (seconds := _number(value)) is not None:
         while abs(seconds) > _LATEST_SECONDS:

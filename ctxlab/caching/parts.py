@@ -67,7 +67,7 @@ class Parts:
             raise InputError(f"an item of {role!r} content is {block!r:.40}, where an object belongs")
         kind = block.get("type") or ("custom" if role == "tools" else None)
         if not isinstance(kind, str) or (kind == "text" and not isinstance(block.get("text"), str)):
-            raise InputError(f"the content block {block!r:.60} lacks its type or its text")
+            raise InputError(f"a {role} block lacks its type or its text: {block!r:.60}")
         nested: list[dict[str, Any]] = []
         content = _normalised({**block, "type": kind}, nested)
         lifetimes = [lifetime_of(inner["cache_control"]) for inner in nested if inner.get("cache_control")]

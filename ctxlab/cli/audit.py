@@ -2,11 +2,14 @@
 
 import json as json_module
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ctxlab.core import InputError
+
+if TYPE_CHECKING:
+    from ctxlab.caching.audit import Audit
 
 _RATES = "INPUT,OUTPUT,READ,WRITE_5M,WRITE_1H"
 
@@ -27,8 +30,8 @@ def audit(
     ] = None,
 ) -> None:
     """Find why logged requests missed the prompt cache, and what each cause cost. Nothing is sent anywhere."""
-    from ctxlab.caching import audit_view
     from ctxlab.caching.audit import audit as audit_log
+    from ctxlab.caching.audit import collector_paused
     from ctxlab.caching.prices import Price
     from ctxlab.caching.rules import RULES
 
@@ -38,7 +41,13 @@ def audit(
         if not model or not tokens.isdecimal():
             raise InputError(f"--minimum is {setting!r}; write it as MODEL=TOKENS, such as claude-opus-5-6=512.")
         rules = rules.with_minimum(model, int(tokens))
-    result = audit_log(log, rules=rules, price=None if price is None else Price(*_rates(price)))
+    with collector_paused():
+        _show(audit_log(log, rules=rules, price=None if price is None else Price(*_rates(price))), json, what_if)
+
+
+def _show(result: "Audit", json: bool, what_if: bool) -> None:
+    from ctxlab.caching import audit_view
+
     what_ifs = result.what_ifs() if what_if else None
 
     if json:

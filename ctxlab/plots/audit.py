@@ -1,4 +1,4 @@
-"""The figures of a cache audit. Both take `Audit.requests`."""
+"""The figures of a cache audit, drawn from `Audit.requests` and `Audit.what_ifs()`."""
 
 from collections.abc import Iterable
 
@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
+from ctxlab.caching.audit_view import dollars
 from ctxlab.core import InputError
 from ctxlab.plots.style import BLUE, GREY, INK, ORANGE, RED, literal, new_figure, prepare
 
@@ -87,6 +88,26 @@ def plot_hit_rate_and_latency(requests: pd.DataFrame, ax: Axes | None = None, *,
     latency.set_ylim(0, max(p95.max() * 1.15, 1e-3))
     latency.tick_params(axis="y", labelcolor=RED)
     latency.spines[["top", "left", "bottom"]].set_visible(False)
+    return ax
+
+
+def plot_what_ifs(what_ifs: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """The log's cost under each change, against its cost with nothing changed, which is the first row."""
+    if not isinstance(what_ifs, pd.DataFrame) or what_ifs.empty or not {"change", "cost_usd"} <= set(what_ifs):
+        raise InputError("The plot needs rows with a change and its cost_usd; pass audit(log).what_ifs().")
+    ax = prepare(ax or new_figure(8, 1.3 + 0.36 * len(what_ifs)).subplots(), what_ifs, "Cost under each change")
+    costs = what_ifs["cost_usd"].to_numpy(dtype=float)
+    colours = [GREY if np.isclose(cost, costs[0]) else BLUE if cost < costs[0] else ORANGE for cost in costs]
+    bars = ax.barh([literal(change) for change in what_ifs["change"]], np.nan_to_num(costs), 0.65, color=colours)
+    labels = [
+        dollars(cost) + ("" if np.isnan(rate) else f", {rate:.0%} read")
+        for cost, rate in zip(costs, what_ifs["hit_rate"], strict=True)
+    ]
+    ax.bar_label(bars, [literal(label) for label in labels], padding=4, fontsize=9)
+    ax.set(xlabel="US dollars", xlim=(0, 1.28 * np.nan_to_num(costs).max() or 1))
+    ax.invert_yaxis()
+    ax.grid(False, axis="y")
+    ax.tick_params(axis="y", length=0)
     return ax
 
 

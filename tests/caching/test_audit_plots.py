@@ -4,7 +4,7 @@ import pytest
 
 from ctxlab.caching.audit import audit
 from ctxlab.core import InputError
-from ctxlab.plots.audit import plot_hit_rate_and_latency, plot_request_tokens
+from ctxlab.plots.audit import plot_hit_rate_and_latency, plot_request_tokens, plot_what_ifs
 from ctxlab.plots.style import new_figure
 from tests.caching.bodies import body, usage
 
@@ -39,3 +39,9 @@ def test_logs_with_little_in_them_still_draw(plot):
 def test_a_long_log_is_grouped(requests):
     ax = plot_request_tokens(requests.loc[[1] * 1000])
     assert len(ax.containers[0]) == 200 and "mean of 5" in ax.get_xlabel()
+
+
+def test_what_ifs_show_their_costs_and_an_unknown_one_is_not_shown_as_zero():
+    what_ifs = audit([body(), body()]).what_ifs()
+    assert [bar.get_width() for bar in plot_what_ifs(what_ifs).containers[0]] == what_ifs.cost_usd.tolist()
+    assert plot_what_ifs(audit([body(model="claude-next")]).what_ifs()).texts[-1].get_text() == "unknown"

@@ -52,6 +52,11 @@ def test_a_line_with_no_time_follows_the_one_before_it():
     assert "Requests with no time: 2" in str(result)
 
 
+def test_nan_stands_for_a_missing_time_or_latency():
+    (record,) = read_log([{"time": float("nan"), "seconds": float("nan"), "request": body()}]).records
+    assert (record.time, record.seconds) == (None, None)
+
+
 def test_one_response_counts_once_across_rows_and_files(tmp_path):
     rows = [{"id": "msg_1", "request": body(), "usage": usage(write=2000, output=output)} for output in (2, 60, 60)]
     result = audit([write(tmp_path / "a.jsonl", *rows), write(tmp_path / "b.jsonl", rows[0])])
@@ -62,7 +67,7 @@ def test_one_response_counts_once_across_rows_and_files(tmp_path):
 @pytest.mark.parametrize(
     ("bad", "reason"),
     [
-        (b'{"model": "m", "mess\n', "not complete JSON"),
+        (b'{"model": "m", "mess\n', "not valid JSON"),
         (b"\xff\xfe{\n", "not UTF-8"),
         (b"[" * 100_000 + b"\n", "nested too deeply"),
         ([body()], "holds a list"),
