@@ -18,3 +18,25 @@ def data_dir():
     if not os.environ.get("CTXLAB_DATA_DIR"):
         pytest.skip("CTXLAB_DATA_DIR is unset, so the public data sets are not at hand")
     return Path(os.environ["CTXLAB_DATA_DIR"])
+
+
+def _hub_model(name):
+    from ctxlab import LocalModel
+    from ctxlab.core import UnsupportedModel
+
+    try:
+        return LocalModel(name, dtype="float32", device="cpu")
+    except UnsupportedModel as error:
+        if not isinstance(error.__cause__, OSError):
+            raise
+        pytest.skip(f"{name} cannot be downloaded here")
+
+
+@pytest.fixture(scope="session")
+def smol():
+    return _hub_model("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    return _hub_model("openai-community/gpt2")

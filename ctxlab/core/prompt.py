@@ -83,18 +83,28 @@ class Block:
 
 @dataclass(frozen=True, init=False)
 class Prompt:
-    """Blocks in order, with the tools on offer and an optional JSON Schema for the answer."""
+    """Blocks in order, with the tools on offer and an optional JSON Schema for the answer.
+
+    `tool_example` is a short worked exchange, shown only to a model that has no tool format of its own.
+    """
 
     blocks: tuple[Block, ...]
     tools: tuple[Tool, ...] = ()
     schema: Mapping[str, Any] | None = None
+    tool_example: tuple[Block, ...] = ()
 
     def __init__(
-        self, blocks: Iterable[Block], *, tools: Iterable[Tool] = (), schema: Mapping[str, Any] | None = None
+        self,
+        blocks: Iterable[Block],
+        *,
+        tools: Iterable[Tool] = (),
+        schema: Mapping[str, Any] | None = None,
+        tool_example: Iterable[Block] = (),
     ) -> None:
         object.__setattr__(self, "blocks", tuple(blocks))
         object.__setattr__(self, "tools", tuple(tools))
         object.__setattr__(self, "schema", schema)
+        object.__setattr__(self, "tool_example", tuple(tool_example))
         if not self.blocks or not all(isinstance(block, Block) for block in self.blocks):
             raise InputError('A prompt takes a list of one or more blocks: Prompt([Block("question", "...")]).')
         for what, named in (("block", self.blocks), ("tool", self.tools)):
@@ -116,7 +126,7 @@ class Prompt:
 
     def with_blocks(self, blocks: Iterable[Block]) -> "Prompt":
         """Other blocks, with the same tools and schema."""
-        return Prompt(blocks, tools=self.tools, schema=self.schema)
+        return Prompt(blocks, tools=self.tools, schema=self.schema, tool_example=self.tool_example)
 
     def extended(self, blocks: Iterable[Block]) -> "Prompt":
         """This prompt with more blocks at its end. A name already in use gets a suffix: `reply`, `reply#2`."""

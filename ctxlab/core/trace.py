@@ -8,6 +8,8 @@ from typing import Any
 from ctxlab.core.prompt import Block, Prompt, Tool, ToolCall
 from ctxlab.core.reply import Reply, Usage
 
+_PROMPT_PARTS = ("blocks", "tools", "tool_example")
+
 
 @dataclass(frozen=True)
 class Call:
@@ -45,7 +47,7 @@ class Trace:
         calls = []
         for call in self.calls:
             prompt, reply = call.prompt, call.reply
-            saved_prompt = {"blocks": indices(prompt.blocks), "tools": indices(prompt.tools), "schema": prompt.schema}
+            saved_prompt = {"schema": prompt.schema, **{key: indices(getattr(prompt, key)) for key in _PROMPT_PARTS}}
             saved_reply = reply and {**asdict(reply), "blocks": indices(reply.blocks)}
             calls.append({**vars(call), "prompt": saved_prompt, "reply": saved_reply})
         return {"parts": [json.loads(part) for part in table], "calls": calls}
@@ -55,14 +57,12 @@ class Trace:
         parts = [_read_part(part) for part in saved["parts"]]
         calls = []
         for call in saved["calls"]:
-            prompt, reply = call["prompt"], call["reply"]
-            blocks, tools = ([parts[index] for index in prompt[key]] for key in ("blocks", "tools"))
-            if reply:
-                reply_blocks = tuple(parts[index] for index in reply["blocks"])
-                reply = Reply(**{**reply, "blocks": reply_blocks, "usage": Usage(**reply["usage"])})
-            calls.append(
-                Call(**{**call, "prompt": Prompt(blocks, tools=tools, schema=prompt["schema"]), "reply": reply})
-            )
+            prompt_parts = {key: [parts[index] for index in call["prompt"][key]] for key in _PROMPT_PARTS}
+            prompt = Prompt(**prompt_parts, schema=call["prompt"]["schema"])
+            if reply := call["reply"]:
+                blocks = tuple(parts[index] for index in reply["blocks"])
+                reply = Reply(**{**reply, "blocks": blocks, "usage": Usage(**reply["usage"])})
+            calls.append(Call(**{**call, "prompt": prompt, "reply": reply}))
         return cls(calls)
 
 

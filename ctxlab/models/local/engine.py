@@ -1,0 +1,183 @@
+"""Prefill and greedy decoding over token ids. One prefill gives attention, a log-probability and an answer."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ctxlab.core import NotEnoughMemory, UnsupportedModel
+from ctxlab.models.local import memory
+from ctxlab.models.local.attend import IMPLEMENTATION, Pass, borrowed, forward
+from ctxlab.models.local.kv_store import KVStore
+from ctxlab.models.local.prefix_tree import PrefixTree
+from ctxlab.models.local.support import check_support
+
+MAX_BATCH = 16
+_STATE_NAMES = ("cache", "past_key_values", "cache_params", "state")
+_LESS_MEMORY = "Use a shorter prompt, a smaller model or dtype, or a lower cache_bytes."
+
+
+@dataclass(frozen=True)
+class Job:
+    ids: list[int]
+    max_tokens: int = 0
+    forced: list[int] = field(default_factory=list)  # a continuation to score
+    probe: range = range(0)  # query positions, in ids + forced
+    choose: Callable[[Tensor], int] = lambda logits: int(logits.argmax())
+    finished: Callable[[list[int]], bool] = lambda tokens: False
+
+    @property
+    def fed(self) -> list[int]:
+        """What the prefill reads. The last forced token is only predicted."""
+        return self.ids + self.forced[:-1]
+
+    @property
+    def capacity(self) -> int:
+        return len(self.ids) + max(len(self.forced), self.max_tokens, 1) - 1
+
+
+@dataclass
+class Result:
+    logits: Tensor  # [vocabulary], for the token after the prompt
+    logprob: float | None
+    first_token_seconds: float
+    weights: np.ndarray | None = None  # [layer, head, token]
+    reused: int = 0
+    written: int = 0
+    tokens: list[int] = field(default_factory=list)
+    ended: bool = False  # by itself, not at max_tokens
+
+
+class Engine:
+    def __init__(self, model: Any, end_tokens: Sequence[int]) -> None:
+        self.model = model
+        self.end_tokens = frozenset(end_tokens)
+        self.support = check_support(model)
+
+    def run(self, jobs: Sequence[Job], tree: PrefixTree) -> list[Result]:
+        if any(job.probe for job in jobs) and self.support.why_no_attention:
+            raise UnsupportedModel(
+                f"ctxlab cannot read the attention of {type(self.model).__name__}: {self.support.why_no_attention}. "
+                "It still generates; for attention, use a model such as Llama, Qwen3, Mistral, Gemma or GPT-2."
+            )
+        size = self._batch_size(jobs)
+        try:
+            if self.support.why_no_reuse:
+                return [self._run_stock(job) for job in jobs]
+            with borrowed(self.model, IMPLEMENTATION):
+                batches = (jobs[start : start + size] for start in range(0, len(jobs), size))
+                return [result for batch in batches for result in self._run_batch(batch, tree)]
+        except torch.OutOfMemoryError as error:
+            longest = max(job.capacity for job in jobs)
+            raise NotEnoughMemory(
+                f"{self.model.device} ran out of memory at {longest:,} tokens. {_LESS_MEMORY}"
+            ) from error
+
+    def _batch_size(self, jobs: Sequence[Job]) -> int:
+        tokens, device = max((job.capacity for job in jobs), default=1), self.model.device
+        alone = memory.working_bytes(self.model, 1, tokens)
+        memory.require(alone, device, f"A prompt of {tokens:,} tokens", _LESS_MEMORY)
+        return max(1, min(MAX_BATCH, memory.available_bytes(device) // (2 * alone)))
+
+    def _run_batch(self, jobs: Sequence[Job], tree: PrefixTree) -> list[Result]:
+        idle_slot = len(jobs) > 1  # for a finished sequence that rides along
+        store = KVStore(len(jobs), max(job.capacity for job in jobs) + idle_slot, self.model.device)
+        results = [self._prefill(job, store, sequence, tree) for sequence, job in enumerate(jobs)]
+        self.decode(jobs, results, store)
+        for sequence, (job, result) in enumerate(zip(jobs, results, strict=True)):
+            if len(result.tokens) > 1:  # the next turn of a conversation starts with this reply
+                tree.insert(job.ids + result.tokens[:-1], store, sequence)
+        return results
+
+    def _prefill(self, job: Job, store: KVStore, sequence: int, tree: PrefixTree) -> Result:
+        began = time.perf_counter()
+        # The last token is always run, for its logits, and so are the probed ones, for their queries.
+        reusable = min(len(job.ids) - 1, job.probe.start if job.probe else len(job.ids))
+        start = tree.load(job.ids[:reusable], store, sequence)
+        logits, weights = self._forward(job, store, sequence, start)
+        result = self.result(job, logits, began)
+        result.weights, result.reused = weights, start
+        result.written = len(tree.insert(job.ids, store, sequence))
+        return result
+
+    def _forward(self, job: Job, store: KVStore, sequence: int, start: int) -> tuple[Tensor, np.ndarray | None]:
+        fed = job.fed
+        probe = range(job.probe.start - start, job.probe.stop - start)
+        running = Pass(store, slice(sequence, sequence + 1), [list(range(start, len(fed)))], probe)
+        logits = forward(self.model, [fed[start:]], running, keep=max(1, len(job.forced)))[0]
+        return logits, self._stack(running.probed, max(len(job.ids), job.probe.stop)) if probe else None
+
+    def _stack(self, probed: dict[int, Tensor], tokens: int) -> np.ndarray:
+        """Layers keep their true numbers; one that has no attention matrix is NaN."""
+        layers = self.model.config.get_text_config(decoder=True).num_hidden_layers
+        weights = np.full((layers, max(len(rows) for rows in probed.values()), tokens), np.nan, np.float32)
+        for layer, rows in probed.items():
+            self._require_finite(rows, f"Attention in layer {layer}")
+            weights[layer, : len(rows)] = rows[:, :tokens].cpu().numpy()
+        return weights
+
+    def result(self, job: Job, logits: Tensor, began: float) -> Result:
+        """From the prefill's last rows of logits, [row, vocabulary]."""
+        self._require_finite(logits.amax(-1), "The output")  # reading a value also waits for the device
+        seconds = time.perf_counter() - began
+        forced = logits.log_softmax(-1)[range(len(job.forced)), job.forced].sum().item() if job.forced else None
+        return Result(logits[0].clone(), forced, seconds)
+
+    def decode(self, jobs: Sequence[Job], results: Sequence[Result], store: KVStore) -> None:
+        """One step for the whole batch at a time. New tokens overwrite the forced ones in the store."""
+        going = [self._take(job, result, result.logits) for job, result in zip(jobs, results, strict=True)]
+        while any(going):
+            # A finished sequence runs its last token again, in a slot that nothing reads.
+            positions = [[len(job.ids) + len(result.tokens) - 1] for job, result in zip(jobs, results, strict=True)]
+            newest = [result.tokens[-1:] or [0] for result in results]
+            logits = forward(self.model, newest, Pass(store, slice(None), positions))[:, 0]
+            self._require_finite(logits.amax(-1), "The output")
+            going = [
+                active and self._take(job, result, row)
+                for job, result, row, active in zip(jobs, results, logits, going, strict=True)
+            ]
+
+    def _take(self, job: Job, result: Result, logits: Tensor) -> bool:
+        """Choose the next token, and say whether to go on. No sampling or penalty of the checkpoint applies."""
+        if job.max_tokens:
+            result.tokens.append(job.choose(logits))
+            result.ended = result.tokens[-1] in self.end_tokens or job.finished(result.tokens)
+        return not result.ended and len(result.tokens) < job.max_tokens
+
+    def _run_stock(self, job: Job) -> Result:
+        """For a model whose state is not just keys and values: cold passes, and its own cache for decoding."""
+        began, weights = time.perf_counter(), None
+        if job.probe:
+            with borrowed(self.model, IMPLEMENTATION):
+                _, weights = self._forward(job, KVStore(1, len(job.fed), self.model.device), 0, 0)
+        with borrowed(self.model, None):
+            keep = max(1, len(job.forced))
+            fed = torch.tensor([job.fed], device=self.model.device)
+            output = self.model(input_ids=fed, use_cache=False, logits_to_keep=keep)
+            result = self.result(job, output.logits[0, -keep:].float(), began)
+            if job.max_tokens:
+                self._decode_stock(job, result)
+        result.weights = weights
+        return result
+
+    def _decode_stock(self, job: Job, result: Result) -> None:
+        ids = job.ids
+        state: dict[str, Any] = {}
+        while True:
+            input_ids = torch.tensor([ids], device=self.model.device)
+            output = self.model(input_ids=input_ids, use_cache=True, logits_to_keep=1, **state)
+            if not self._take(job, result, output.logits[0, -1].float()):
+                return
+            state = next(({name: output[name]} for name in _STATE_NAMES if name in output), {})
+            ids = result.tokens[-1:] if state else job.ids + result.tokens
+
+    def _require_finite(self, values: Tensor, what: str) -> None:
+        if not values.isfinite().all():
+            dtype = str(self.model.dtype).removeprefix("torch.")
+            raise UnsupportedModel(
+                f"{what} is not finite in {dtype}. Load the model with a wider dtype, such as float32."
+            )

@@ -1,0 +1,99 @@
+"""Load a transformers model, choosing a device and a dtype that suit the machine."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from ctxlab.core import InputError, UnsupportedModel
+from ctxlab.models.local import memory
+
+CPU_DEFAULT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GPU_DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+_WINDOW_SETTINGS = ("max_position_embeddings", "n_positions", "max_seq_len", "context_length")
+
+
+def load(
+    source: str | os.PathLike[str] | None, device: str | None, dtype: str | torch.dtype | None, revision: str | None
+) -> tuple[Any, Any]:
+    place = pick_device(device)
+    name = os.fspath(source) if source is not None else CPU_DEFAULT if place.type == "cpu" else GPU_DEFAULT
+    precision = pick_dtype(dtype, place)
+    try:
+        config = AutoConfig.from_pretrained(name, revision=revision)
+        with torch.device("meta"):
+            needed = AutoModelForCausalLM.from_config(config).num_parameters() * precision.itemsize
+        memory.require(needed, place, f"{name} in {dtype_name(precision)}", "Choose a smaller model or dtype.")
+        tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
+        model = AutoModelForCausalLM.from_pretrained(name, revision=revision, dtype=precision)
+    except (OSError, ValueError) as error:
+        raise UnsupportedModel(
+            f"Cannot load the model {name!r}. Give a causal language model's Hugging Face id, such as {CPU_DEFAULT!r}, "
+            f"or a folder that holds its config.json and weights. transformers says: {str(error).splitlines()[0]}"
+        ) from error
+    return model.to(place), tokenizer
+
+
+def pick_device(device: str | None) -> torch.device:
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    available = [kind for kind, is_present in present.items() if is_present]
+    if device is not None and str(device).partition(":")[0] not in available:
+        raise InputError(f"The device {device!r} is not available here; use one of {available}.")
+    return torch.device(device or available[0])
+
+
+def pick_dtype(dtype: str | torch.dtype | None, device: torch.device) -> torch.dtype:
+    if dtype is not None:
+        if dtype_name(dtype) not in DTYPES:
+            raise InputError(f"Unknown dtype {dtype!r}; use one of {list(DTYPES)}.")
+        return DTYPES[dtype_name(dtype)]
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    if device.type == "mps":
+        return torch.float16
+    # Without hardware support, bf16 on a CPU is several times slower than fp32.
+    features: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+    return torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32
+
+
+def dtype_name(dtype: str | torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def display_name(model: Any) -> str:
+    """The hub id, or a folder's own name: reports are shared, and should not show a path."""
+    name = str(model.name_or_path)
+    return Path(name).resolve().name if name and Path(name).is_dir() else name or type(model).__name__
+
+
+def find_window(model: Any) -> tuple[int | None, str]:
+    """The most positions, and where that limit came from."""
+    config = model.config.get_text_config(decoder=True)
+    for setting in _WINDOW_SETTINGS:
+        if isinstance(limit := getattr(config, setting, None), int) and limit > 0:
+            return limit, f"{setting} in its config"
+    return None, "its config states no limit"
+
+
+def end_tokens(model: Any, tokenizer: Any) -> list[int]:
+    listed = getattr(model.generation_config, "eos_token_id", None)
+    tokens = [*(listed if isinstance(listed, list) else [listed]), tokenizer.eos_token_id]
+    return sorted({token for token in tokens if token is not None})
+
+
+def weights_version(model: Any) -> tuple[Any, ...]:
+    """Changes when a parameter is replaced, moved, cast or trained."""
+    return tuple((p.data_ptr(), 0 if p.is_inference() else p._version) for p in model.parameters())
+
+
+def weights_digest(model: Any) -> str:
+    """A hash of a sample of every parameter, which tells apart checkpoints that share a name."""
+    hashed = hashlib.sha256()
+    for parameter in model.parameters():
+        flat = parameter.detach().flatten()
+        hashed.update(flat[:: max(1, len(flat) // 1021)].float().cpu().numpy().tobytes())
+    return hashed.hexdigest()[:20]

@@ -1,0 +1,89 @@
+"""Find out what ctxlab can do correctly with a model, by checking it against the model's own code."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ctxlab.core import UnsupportedModel
+from ctxlab.models.local.attend import IMPLEMENTATION, Pass, Scoring, Visibility, borrowed, forward
+from ctxlab.models.local.kv_store import KVStore
+
+# How far rounding alone moves a logit, as a share of the largest one.
+LOGIT_TOLERANCE = {torch.float32: 1e-4, torch.float64: 1e-4, torch.float16: 0.02, torch.bfloat16: 0.1}
+_STATELESS_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
+_PREFIX, _SUFFIX = 11, 5
+
+
+@dataclass(frozen=True)
+class Support:
+    """Each reason is None when the thing works."""
+
+    why_no_attention: str | None = None
+    why_no_reuse: str | None = None
+
+
+def check_support(model: Any) -> Support:
+    config = model.config.get_text_config(decoder=True)
+    if not model._can_set_attn_implementation():
+        reason = "its attention does not go through transformers' AttentionInterface"
+        return Support(reason, reason)
+    ids = [(7 * position + 3) % config.vocab_size for position in range(_PREFIX + _SUFFIX)]
+    with borrowed(model, None):
+        own = model(input_ids=torch.tensor([ids], device=model.device), use_cache=False).logits[0].float()
+    store = KVStore(1, len(ids), model.device)
+    cold = Pass(store, slice(0, 1), [list(range(len(ids)))], observer=_compare_with_eager)
+    with borrowed(model, IMPLEMENTATION):
+        try:
+            logits = forward(model, [ids], cold, keep=len(ids))[0]
+            if not cold.layers or len(set(cold.layers)) < len(cold.layers):
+                raise UnsupportedModel("its layers do not each have one attention matrix")
+            if _differ(logits, own, model.dtype):
+                raise UnsupportedModel("its output changes when its attention is probed")
+        except (UnsupportedModel, AttributeError, TypeError, ValueError, IndexError) as error:
+            # Model code that treats the mask as a tensor, or has no layer numbers, fails in these ways.
+            reason = str(error) if isinstance(error, UnsupportedModel) else f"its attention is non-standard ({error})"
+            return Support(reason, reason)
+        if why := _state_outside_kv(model, len(cold.layers)):
+            return Support(None, why)
+        suffix = Pass(store, slice(0, 1), [list(range(_PREFIX, len(ids)))])
+        warm = forward(model, [ids[_PREFIX:]], suffix, keep=_SUFFIX)[0]
+    if _differ(warm, logits[_PREFIX:], model.dtype):
+        return Support(None, "its logits on a cached prefix do not match a cold pass")
+    return Support()
+
+
+def _state_outside_kv(model: Any, attention_layers: int) -> str | None:
+    config = model.config.get_text_config(decoder=True)
+    kinds = set(getattr(config, "layer_types", None) or ())
+    stateful = getattr(model, "_is_stateful", False) or kinds - _STATELESS_LAYERS
+    if stateful or attention_layers != config.num_hidden_layers:
+        return "it has recurrent layers, whose state cannot be wound back to a shared prefix"
+    # Neither of these shows in a short check.
+    if "longrope" in str(getattr(config, "rope_parameters", "")) or getattr(config, "attn_temperature_tuning", False):
+        return "its position encoding depends on the length of the whole prompt"
+    return None
+
+
+def _differ(logits: Tensor, reference: Tensor, dtype: torch.dtype) -> bool:
+    # NaN compares false: a reference that overflowed is no evidence against us, and our own NaN is reported later.
+    return bool((logits - reference).abs().max() > LOGIT_TOLERANCE[dtype] * reference.abs().max())
+
+
+def _compare_with_eager(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, seen: Visibility, scoring: Scoring, options: dict[str, Any]
+) -> None:
+    """Give this layer's inputs to the architecture's own eager attention, in fp32 so that any dtype is checked tightly."""
+    owners: list[Any] = [inspect.getmodule(cls) for cls in type(module).__mro__]
+    eager = next((owner.eager_attention_forward for owner in owners if hasattr(owner, "eager_attention_forward")), None)
+    if eager is None:
+        raise UnsupportedModel("it has no eager attention to check against")
+    rows = query.shape[2]
+    bias = seen.bias(torch.arange(rows, device=query.device)[None], range(rows), torch.float32)
+    if bias[0, 0].isfinite().triu(1).any():
+        raise UnsupportedModel("its attention is not causal")
+    _, expected = eager(module, query.float(), key.float(), value.float(), bias, **options)
+    if (scoring.weights(query, key, bias) - expected).abs().max() > 1e-3:
+        raise UnsupportedModel(f"layer {module.layer_idx} weighs its keys in a way that the probe does not reproduce")
