@@ -1,1 +1,24 @@
-"""The command line."""
+"""The command line: a thin shell over the functions that notebooks call."""
+
+import sys
+
+import typer
+
+from ctxlab.cli import data, lab, position
+from ctxlab.core import CtxlabError
+
+app = typer.Typer(
+    help="Measure what a prompt's layout does to the answer, the attention and the cache bill.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (position.demo, lab.lab, position.position, data.data):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except CtxlabError as error:
+        sys.exit(f"Error: {error}")

@@ -1,6 +1,8 @@
 """Documents and questions, in one shape whatever file they came from."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class Question:
     candidates: tuple[str, ...] = ()  # ids of the documents that the file supplies for this question, in its order
     kind: str = ""  # a label to break results down by, such as "two-hop"
     hops: int = 1
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> "Question":
+        fields: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in saved.items()}
+        return cls(**fields)
 
 
 @dataclass(frozen=True)

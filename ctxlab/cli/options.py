@@ -1,0 +1,42 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ctxlab.core import InputError, Model
+
+ModelName = Annotated[
+    str | None,
+    typer.Option("--model", help="A Hugging Face id or a folder. Default: SmolLM2-135M on a CPU, 1.7B on a GPU."),
+]
+Dtype = Annotated[str | None, typer.Option(help="float32, bfloat16 or float16. Default: what suits the device.")]
+Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. Default: the best one present.")]
+Window = Annotated[int | None, typer.Option(min=1, help="Override the model's limit on tokens.")]
+Out = Annotated[Path, typer.Option(help="Folder for the trials and the report. A rerun resumes from it.")]
+Seed = Annotated[int, typer.Option(help="Decides which questions are asked, and every shuffle.")]
+Data = Annotated[Path | None, typer.Option(help="A file of questions. Default: the built-in knowledge base.")]
+Corpus = Annotated[Path | None, typer.Option(help="A folder or file of documents, if the questions come without.")]
+Questions = Annotated[int, typer.Option(min=1, help="How many questions to sample.")]
+ScorerName = Annotated[str, typer.Option("--scorer", help="words (whole words), or substring (as in Liu et al.).")]
+
+
+def load_model(name: str | None, dtype: str | None, device: str | None, window: int | None) -> Model:
+    """Load the model, and say where it runs."""
+    from ctxlab.experiments.models import open_model
+
+    model = open_model(name, dtype=dtype, device=device, window=window)
+    typer.echo(f"Using {model!r}", err=True)
+    return model
+
+
+def whole_numbers(text: str, option: str) -> list[int]:
+    try:
+        return [int(part) for part in text.replace(",", " ").split()]
+    except ValueError:
+        raise InputError(f"{option} is {text!r}; give whole numbers with commas between, such as 0,2,5.") from None
+
+
+def show(result: object, out: Path) -> None:
+    typer.echo(f"\n{result!r}\n\nReport: {out / 'report.html'}")

@@ -1,0 +1,52 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ctxlab.cli import options as o
+
+DEMO_QUESTIONS = 20
+
+
+def position(
+    model: o.ModelName = None,
+    data: o.Data = None,
+    corpus: o.Corpus = None,
+    docs: Annotated[int, typer.Option(help="Documents in each prompt.")] = 10,
+    positions: Annotated[str | None, typer.Option(help="Slots for the gold one. Default: 0,2,5,7,9 among 10.")] = None,
+    questions: o.Questions = 100,
+    max_tokens: Annotated[int | None, typer.Option(help="Default: 20, or 100 for a key-value file.")] = None,
+    controls: Annotated[bool, typer.Option(help="Also ask closed-book, and with the gold passage alone.")] = True,
+    scorer: o.ScorerName = "words",
+    out: o.Out = Path("out/position"),
+    seed: o.Seed = 0,
+    dtype: o.Dtype = None,
+    device: o.Device = None,
+    window: o.Window = None,
+) -> None:
+    """Move the evidence through the prompt; measure the answer and the attention."""
+    from ctxlab.experiments.position.design import check_positions
+    from ctxlab.experiments.position.sweep import position as sweep
+    from ctxlab.tasks.load import load
+
+    # Mistakes that are quick to find come before the model is loaded.
+    slots = check_positions(docs, None if positions is None else o.whole_numbers(positions, "--positions"))
+    dataset = load(data, corpus)
+    result = sweep(
+        o.load_model(model, dtype, device, window),
+        dataset,
+        docs=docs,
+        positions=slots,
+        questions=questions,
+        max_tokens=max_tokens,
+        controls=controls,
+        scorer=scorer,
+        seed=seed,
+        out=out,
+    )
+    o.show(result, out)
+
+
+def demo(model: o.ModelName = None, out: o.Out = Path("out/demo"), seed: o.Seed = 0) -> None:
+    """A small position sweep on the built-in data: a few minutes on two cores."""
+    position(model, questions=DEMO_QUESTIONS, out=out, seed=seed)

@@ -1,0 +1,34 @@
+"""Turn an experiment's `model` argument into a model."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ctxlab.core import Model
+
+ModelChoice = Model | str | os.PathLike[str] | None
+
+
+def open_model(
+    model: ModelChoice, *, dtype: str | None = None, device: str | None = None, window: int | None = None
+) -> Model:
+    """A name that starts with `claude-` is hosted; any other name or folder, or None for the default, is local."""
+    if isinstance(model, str) and model.startswith("claude-") and "/" not in model:
+        from ctxlab.models.claude.model import Claude
+
+        return Claude(model, window=window)
+    if model is None or isinstance(model, str | os.PathLike):
+        from ctxlab.models.local.model import LocalModel
+
+        return LocalModel(model, dtype=dtype, device=device, window=window)
+    return model
+
+
+def labels(description: Mapping[str, Any]) -> dict[str, str]:
+    """The `model` and `origin` columns that every table and figure carries."""
+    return {"model": description["name"], "origin": "simulated" if description["kind"] == "scripted" else "measured"}
+
+
+def caption(description: Mapping[str, Any]) -> str:
+    where = f" ({description['dtype']} on {description['device']})" if description["kind"] == "local" else ""
+    return f"{labels(description)['origin'].capitalize()} on {description['name']}{where}"

@@ -1,0 +1,1 @@
+"""What does the position of the evidence do to the answer, and where does the model look?"""

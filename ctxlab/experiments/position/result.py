@@ -1,0 +1,171 @@
+"""The tables, figures and findings of a position sweep, all derived from its saved trials."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from ctxlab.core import Trace
+from ctxlab.experiments.models import labels
+from ctxlab.experiments.position.design import SWEEP, slot_name
+from ctxlab.experiments.position.write_up import write_up
+from ctxlab.plots import position as plots
+from ctxlab.plots.style import new_figure
+from ctxlab.runs import stats
+from ctxlab.runs.outcomes import correctness
+from ctxlab.runs.runner import Trial
+from ctxlab.runs.store import Folder
+from ctxlab.tasks.dataset import Question
+from ctxlab.tasks.scoring import Scorer, find_scorer, outcome
+
+MEASURES = ("correct", "logprob", "gold_attention")
+
+
+class PositionResult:
+    def __init__(self, manifest: Mapping[str, Any], saved: Sequence[Trial], scorer: str | Scorer = "words") -> None:
+        self.manifest, self._saved, self.scorer = manifest, saved, find_scorer(scorer)
+        self._labels = labels(manifest["model"])
+        positions, centre = manifest["settings"]["positions"], manifest["settings"]["docs"] / 2
+        self.middle: int = min(positions, key=lambda position: abs(position - centre + 0.25))  # the reference position
+
+    def rescore(self, scorer: str | Scorer) -> "PositionResult":
+        """The same replies under another scorer. No model is called."""
+        return PositionResult(self.manifest, self._saved, scorer)
+
+    @cached_property
+    def traces(self) -> list[Trace]:
+        """One for each row of `trials`."""
+        return [Trace.from_dict(trial["trace"]) for trial in self._saved]
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """One row per prompt. A control has a `condition` and no `position`."""
+        frame = pd.DataFrame(map(self._row, self._saved, self.traces))
+        frame.insert(2, "correct", correctness(frame["outcome"]))
+        return frame.astype({"position": "Int64", "logprob": float, "gold_attention": float}).assign(**self._labels)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """Each measure at each position and control, with its 95% interval, and its paired `change` from the middle.
+
+        Only questions that were scored at every position count. The intervals of the changes are widened for their
+        number (Bonferroni), so that one measure's hold together with 95% confidence.
+        """
+        sweep = self.trials[self.trials["condition"] == SWEEP]
+        scored = stats.by_question(sweep, "position", "correct").reindex(columns=self.manifest["settings"]["positions"])
+        complete = self.trials[self.trials["question_id"].isin(scored.dropna().index)]
+        alpha, rows = stats.ALPHA / max(1, len(scored.columns) - 1), []
+        for measure in MEASURES:
+            level, change = (stats.rate, stats.rate_difference) if measure == "correct" else (stats.mean, stats.mean)
+            values = complete.set_index("question_id").astype({measure: float})
+            middle = values.loc[values["position"].eq(self.middle).fillna(False), measure]
+            for (condition, position), arm in values.groupby(["condition", "position"], dropna=False, sort=False):
+                row = {"measure": measure, "condition": condition, "position": position, **asdict(level(arm[measure]))}
+                if condition == SWEEP and position != self.middle:
+                    paired = change(arm[measure] - middle, alpha)
+                    row |= {"change": paired.value, "change_low": paired.low, "change_high": paired.high}
+                rows.append(row)
+        columns = [
+            "measure",
+            "condition",
+            "position",
+            "value",
+            "low",
+            "high",
+            "n",
+            "change",
+            "change_low",
+            "change_high",
+        ]
+        frame = pd.DataFrame(rows, columns=columns).astype({"position": "Int64"})
+        return frame[frame["n"] > 0].assign(**self._labels).reset_index(drop=True)
+
+    @cached_property
+    def attention(self) -> pd.DataFrame:
+        """The question's attention on each block of each prompt, as the mean over layers and heads."""
+        slots = {slot_name(slot): slot for slot in range(self.manifest["settings"]["docs"])}
+        rows = [
+            (
+                trial["question"]["id"],
+                trial["position"],
+                name,
+                slots.get(name),
+                np.mean(block["mass"]),
+                block["uniform"],
+            )
+            for trial in self._saved
+            if trial["attention"]
+            for name, block in trial["attention"]["blocks"].items()
+        ]
+        frame = pd.DataFrame(rows, columns=["question_id", "position", "block", "slot", "mass", "uniform"])
+        frame["vs_uniform"] = frame["mass"] / frame.pop("uniform").replace(0, np.nan)
+        frame["is_gold"] = frame["slot"] == frame["position"]
+        return frame.astype({"slot": "Int64"}).assign(**self._labels)
+
+    @cached_property
+    def attention_by_layer(self) -> pd.DataFrame:
+        """Mean attention on the distractor in each slot, per layer, as a multiple of even attention."""
+        rows = [
+            (layer, slot, mass / block["uniform"])
+            for trial in self._saved
+            if trial["attention"]
+            for slot in range(self.manifest["settings"]["docs"])
+            if slot != trial["position"] and (block := trial["attention"]["blocks"][slot_name(slot)])["uniform"]
+            for layer, mass in zip(trial["attention"]["layers"], block["mass"], strict=True)
+        ]
+        frame = pd.DataFrame(rows, columns=["layer", "slot", "vs_uniform"])
+        return frame.groupby(["layer", "slot"], as_index=False).mean().assign(**self._labels)
+
+    def figures(self) -> dict[str, Figure]:
+        """Every figure that this run has the data for, by name."""
+        measured = set(self.summary["measure"])
+        drawings = {
+            "accuracy": (plots.accuracy, self.summary, "correct" in measured),
+            "logprob": (plots.logprob, self.summary, "logprob" in measured),
+            "attention_by_slot": (plots.attention_by_slot, self.attention, len(self.attention)),
+            "attention_shares": (plots.attention_shares, self.attention, len(self.attention)),
+            "gold_against_slot": (plots.gold_against_slot, self.attention, len(self.attention)),
+            "layer_against_slot": (plots.layer_against_slot, self.attention_by_layer, len(self.attention)),
+        }
+        figures = {}
+        for name, (draw, frame, has_data) in drawings.items():
+            if has_data:
+                figures[name] = new_figure()
+                draw(frame, figures[name].subplots())
+        if len(overview := [name for name in ("accuracy", "logprob", "attention_by_slot") if name in figures]) > 1:
+            figures["overview"] = new_figure(4.9 * len(overview), 4.1)
+            for name, ax in zip(overview, figures["overview"].subplots(1, len(overview)), strict=True):
+                drawings[name][0](drawings[name][1], ax)
+        return figures
+
+    def save(self, folder: Folder) -> None:
+        """Write `trials.csv`, the figures and `report.html`."""
+        write_up(self).save(Path(folder), self.trials, self.figures(), self.manifest)
+
+    def __repr__(self) -> str:
+        return str(write_up(self))
+
+    def _repr_html_(self) -> str:
+        return write_up(self).fragment()
+
+    def _row(self, trial: Trial, trace: Trace) -> dict[str, Any]:
+        question, reply = Question.from_dict(trial["question"]), trace.calls[0].reply
+        gold = trial["attention"] and trial["attention"]["blocks"][slot_name(trial["position"])]
+        return {
+            "question_id": question.id,
+            "position": trial["position"],
+            "logprob": trial["logprob"],
+            "gold_attention": np.mean(gold["mass"]) if gold else None,
+            "prompt_tokens": trial["prompt_tokens"],
+            "condition": trial["condition"],
+            "outcome": outcome(reply.text, reply.stop, question, self.scorer) if reply else "does_not_fit",
+            "reply": reply.text if reply else "",
+            "answer": question.answers[0],
+            "prompt_hash": trial["prompt_hash"],
+            "replayed": trial["replayed"],
+        }

@@ -1,0 +1,90 @@
+"""A result as a self-contained page, a spreadsheet and figure files."""
+
+import base64
+import io
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+from ctxlab.runs.store import write_atomically
+from ctxlab.tasks.dataset import Dataset
+
+_MOST_READER_NOTES = 5
+_FORMULA_OPENINGS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    text: str
+    figures: Sequence[str] = ()
+    table: pd.DataFrame | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    subtitle: str
+    findings: Sequence[str]
+    notes: Sequence[str]
+    sections: Sequence[Section]
+
+    def __str__(self) -> str:
+        return "\n".join([self.title, self.subtitle, "", *self.findings, *(f"Note: {note}" for note in self.notes)])
+
+    def fragment(self) -> str:
+        """The findings and the first table, for a notebook."""
+        return _render("summary.html", report=self)
+
+    def save(
+        self, folder: Path, trials: pd.DataFrame, figures: Mapping[str, Figure], manifest: Mapping[str, Any]
+    ) -> None:
+        write_csv(trials, folder / "trials.csv")
+        (folder / "figures").mkdir(exist_ok=True)
+        pictures = {}
+        for name, figure in figures.items():
+            figure.savefig(folder / "figures" / f"{name}.pdf")
+            figure.savefig(png := io.BytesIO(), format="png", dpi=160)
+            (folder / "figures" / f"{name}.png").write_bytes(png.getvalue())
+            pictures[name] = base64.b64encode(png.getvalue()).decode()
+        facts = json.dumps(
+            {key: value for key, value in manifest.items() if key != "trials"}, indent=2, ensure_ascii=False
+        )
+        write_atomically(folder / "report.html", _render("report.html", report=self, pictures=pictures, manifest=facts))
+
+
+def reader_notes(dataset: Dataset) -> list[str]:
+    """What the readers left out of the user's files, or were unsure of."""
+    more = len(dataset.skipped) - _MOST_READER_NOTES
+    rest = [f"There are {more} more notes on the files; `ctxlab data` shows them."] if more > 0 else []
+    return [*dataset.skipped[:_MOST_READER_NOTES], *rest]
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def inert(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_OPENINGS) else value
+
+    text = {name: table[name].map(inert) for name in table if not pd.api.types.is_numeric_dtype(table[name])}
+    write_atomically(path, table.assign(**text).to_csv(index=False))
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value):
+        return "–"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    return str(value)
+
+
+def _render(template: str, **values: Any) -> str:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("ctxlab.experiments"), autoescape=True)
+    environment.filters["cell"] = _cell
+    return environment.get_template(template).render(**values)

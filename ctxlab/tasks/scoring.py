@@ -1,0 +1,129 @@
+"""Decide whether a reply gives the answer. Replies are saved raw, so any of these can be applied afterwards."""
+
+import string
+import unicodedata
+from collections import Counter
+from collections.abc import Callable
+
+import regex
+
+from ctxlab.core import InputError
+from ctxlab.tasks.dataset import Question
+
+# A scorer returns True or False, or "ambiguous" for a reply that offers a wrong answer beside the right one.
+Scorer = Callable[[str, Question], bool | str]
+
+ABSTENTION = "I don't know"
+_ARTICLES = {"a", "an", "the"}
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]"
+# A word keeps its minus sign, its inner decimal point or colon, and a trailing + or #, as in C++.
+_WORD = regex.compile(
+    rf"{_UNSPACED}|(?:(?<![^\s(])-(?=\d))?{_LETTER}+(?:(?<=\d)[.,:](?=\d){_LETTER}+)*(?:(?<!\d)[+#]+(?!\w))?", regex.V1
+)
+_GROUPED_DIGITS = regex.compile(r"(?<![\d.,])\d{1,3}(?:,\d{3})+(?!,?\d)")
+_INITIALISM = regex.compile(r"\b(?:\p{L}\.){2,}")
+_ABSTAINS = regex.compile(
+    r"\b(?:don t|do not) know\b|\bunanswerable\b|^unknown$|\bno (?:information|answer|mention)\b"
+    r"|\b(?:cannot|can t|could not|couldn t|unable to) (?:be )?(?:answer|find|found|determine|say)"
+    r"|\b(?:not|doesn t|don t|isn t) (?:mention|specif|state|provide|say|contain)"
+)
+_ANSWER = "§"  # stands for the answer's words; never a word itself
+_OTHER_NUMBER = regex.compile(rf"{_ANSWER} or \d|\d or {_ANSWER}")
+
+
+def words(text: str) -> list[str]:
+    """Lower-case words without punctuation. In a script with no spaces, each character is a word."""
+    text = unicodedata.normalize("NFKC", text).casefold().replace("−", "-")
+    text = _GROUPED_DIGITS.sub(lambda match: match.group().replace(",", ""), text)
+    text = _INITIALISM.sub(lambda match: match.group().replace(".", "") + " ", text)
+    found: list[str] = _WORD.findall(text)
+    return found
+
+
+def mentions(text: str, answer: str) -> bool:
+    """Whether `answer` is in `text` as whole words."""
+    if not words(answer):  # a symbol, such as % or €
+        return bool(answer.strip()) and answer.strip() in text
+    return bool(_occurrences(words(text), answer))
+
+
+def abstains(reply: str) -> bool:
+    return bool(_ABSTAINS.search(" ".join(words(reply))))
+
+
+def word_match(reply: str, question: Question) -> bool | str:
+    """The default: an answer appears as whole words, so `417` is in `It is 417.` but not in `4170`."""
+    if not question.answerable:
+        return abstains(reply)
+    said = words(reply)
+    polar = {" ".join(words(answer)) for answer in question.answers}
+    if polar <= {"yes", "no"}:  # "no" turns up in many replies that do not mean it
+        return said[:1] in ([word] for word in polar) and not abstains(reply)
+    given = [answer for answer in question.answers if mentions(reply, answer)]
+    if not given:
+        return False
+    for answer in sorted(given, key=len, reverse=True):  # a foil inside the right answer is no second answer
+        for place in _occurrences(said, answer):
+            said[place] = [_ANSWER] * len(said[place])
+    hedges = any(character.isdigit() for character in "".join(given)) and _OTHER_NUMBER.search(" ".join(said))
+    return "ambiguous" if hedges or any(_occurrences(said, foil) for foil in question.foils) else True
+
+
+def substring_match(reply: str, question: Question) -> bool:
+    """The metric of Liu et al. (2023): an answer is a substring of the first line, so `417` is in `4170`."""
+    if not question.answerable:
+        return abstains(reply)
+    line = loosely(reply.strip().partition("\n")[0])
+    return any(answer in line for answer in map(loosely, question.answers) if answer)
+
+
+def loosely(text: str) -> str:
+    bare = text.lower().translate(str.maketrans("", "", string.punctuation))
+    return " ".join(word for word in bare.split() if word not in _ARTICLES)
+
+
+def f1(reply: str, question: Question) -> float:
+    """Word overlap with the closest answer, which unlike accuracy charges for a wordy reply."""
+    said = Counter(_content(words(reply)))
+    best = 0.0
+    for answer in question.answers:
+        wanted = Counter(_content(words(answer)))
+        if common := (said & wanted).total():
+            best = max(best, 2 * common / (said.total() + wanted.total()))
+    return best
+
+
+SCORERS: dict[str, Scorer] = {"words": word_match, "substring": substring_match}
+
+
+def find_scorer(scorer: str | Scorer) -> Scorer:
+    if callable(scorer):
+        return scorer
+    if scorer not in SCORERS:
+        raise InputError(f"Unknown scorer {scorer!r}; use one of {list(SCORERS)}, or a function of reply and question.")
+    return SCORERS[scorer]
+
+
+def outcome(reply: str, stop: str, question: Question, scorer: Scorer) -> str:
+    """`correct`, `ambiguous`, `wrong`, or the reason that the reply is not a full answer."""
+    if stop in ("refusal", "malformed"):
+        return "refused" if stop == "refusal" else "malformed"
+    verdict = scorer(reply, question)
+    if verdict == "ambiguous":
+        return "ambiguous"
+    if isinstance(verdict, str) or verdict not in (True, False):
+        raise InputError(f'The scorer returned {verdict!r}; it must return True, False or "ambiguous".')
+    return "correct" if verdict else "cut_off" if stop == "cut_off" else "wrong"
+
+
+def _content(found: list[str]) -> list[str]:
+    return [word for word in found if word not in _ARTICLES]
+
+
+def _occurrences(said: list[str], answer: str) -> list[slice]:
+    wanted = words(answer)
+    while len(wanted) > 1 and wanted[0] in _ARTICLES:  # only a leading one: in "plan A" the letter is the answer
+        wanted = wanted[1:]
+    places = (slice(start, start + len(wanted)) for start in range(len(said)))
+    return [place for place in places if wanted and said[place] == wanted]
