@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ctxlab.cli import data, lab, position
+from ctxlab.cli import audit, compare, data, lab, position
 from ctxlab.core import CtxlabError
 
 app = typer.Typer(
@@ -13,7 +13,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (position.demo, lab.lab, position.position, data.data):
+for command in (position.demo, lab.lab, position.position, compare.compare, audit.audit, data.data):
     app.command()(command)
 
 

@@ -1,15 +1,20 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ctxlab.core import InputError, Model
 
+if TYPE_CHECKING:
+    from ctxlab.caching.prices import Price
+
 ModelName = Annotated[
     str | None,
-    typer.Option("--model", help="A Hugging Face id or a folder. Default: SmolLM2-135M on a CPU, 1.7B on a GPU."),
+    typer.Option(
+        "--model", help="A Hugging Face id, a folder, or claude-... Default: SmolLM2 (135M, or 1.7B on a GPU)."
+    ),
 ]
 Dtype = Annotated[str | None, typer.Option(help="float32, bfloat16 or float16. Default: what suits the device.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. Default: the best one present.")]
@@ -20,6 +25,24 @@ Data = Annotated[Path | None, typer.Option(help="A file of questions. Default: t
 Corpus = Annotated[Path | None, typer.Option(help="A folder or file of documents, if the questions come without.")]
 Questions = Annotated[int, typer.Option(min=1, help="How many questions to sample.")]
 ScorerName = Annotated[str, typer.Option("--scorer", help="words (whole words), or substring (as in Liu et al.).")]
+BudgetUsd = Annotated[
+    float | None, typer.Option(help="The most US dollars to spend. Claude needs this or a token cap.")
+]
+TokenBudget = Annotated[
+    int | None, typer.Option(help="The most hosted tokens to use, for a model with no known price.")
+]
+PriceList = Annotated[str | None, typer.Option(help="Dollars per million tokens: input,output,read,write_5m,write_1h.")]
+
+
+def parse_price(text: str | None) -> "Price | None":
+    from ctxlab.caching.prices import Price
+
+    try:
+        return None if text is None else Price(*map(float, text.split(",")))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"--price is {text!r}; give input,output,read,write_5m,write_1h, such as 3,15,0.3,3.75,6."
+        ) from None
 
 
 def load_model(name: str | None, dtype: str | None, device: str | None, window: int | None) -> Model:

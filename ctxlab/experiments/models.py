@@ -7,6 +7,7 @@ from typing import Any
 from ctxlab.core import Model
 
 ModelChoice = Model | str | os.PathLike[str] | None
+PRICED_AS = "claude-sonnet-5-5"  # what a local run's calls are priced on, unless the user says otherwise
 
 
 def open_model(

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from ctxlab.runs.store import write_atomically
 from ctxlab.tasks.dataset import Dataset
 
+_BULKY = ("trials", "break_even", "judge")
 _MOST_READER_NOTES = 5
 _FORMULA_OPENINGS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -36,7 +37,9 @@ class Report:
     sections: Sequence[Section]
 
     def __str__(self) -> str:
-        return "\n".join([self.title, self.subtitle, "", *self.findings, *(f"Note: {note}" for note in self.notes)])
+        table = self.sections[0].table
+        rows = [] if table is None or table.empty else [table.to_string(index=False, na_rep="-"), ""]
+        return "\n".join([self.title, self.subtitle, "", *rows, *self.findings, *(f"Note: {n}" for n in self.notes)])
 
     def fragment(self) -> str:
         """The findings and the first table, for a notebook."""
@@ -54,7 +57,7 @@ class Report:
             (folder / "figures" / f"{name}.png").write_bytes(png.getvalue())
             pictures[name] = base64.b64encode(png.getvalue()).decode()
         facts = json.dumps(
-            {key: value for key, value in manifest.items() if key != "trials"}, indent=2, ensure_ascii=False
+            {key: value for key, value in manifest.items() if key not in _BULKY}, indent=2, ensure_ascii=False
         )
         write_atomically(folder / "report.html", _render("report.html", report=self, pictures=pictures, manifest=facts))
 

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
-from ctxlab.plots.style import BLUE, GREEN, GREY, INK, ORANGE, RED, prepare
+from ctxlab.plots.style import BLUE, GREEN, GREY, INK, ORANGE, RED, legend_below, prepare
 from ctxlab.runs import stats
 
 _GOLD_POSITION = "Position of the gold passage (0 is first)"
@@ -43,7 +43,7 @@ def attention_by_slot(attention: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.text(0.02, 0.04, apart, transform=ax.transAxes, fontsize=8.5, color=RED)
     ax.set(xlabel=_SLOT, ylabel=_VS_UNIFORM, ylim=(-0.001, None))
     ax.xaxis.set_major_locator(MaxNLocator(_MOST_LABELS, integer=True))
-    _legend_below(ax)
+    legend_below(ax)
     return ax
 
 
@@ -124,12 +124,8 @@ def _curve(rows: pd.DataFrame, ax: Axes | None, title: str) -> Axes:
             )
     ax.set(xlabel=_GOLD_POSITION, xticks=at[:: 1 + len(at) // _MOST_LABELS])
     ax.margins(y=0.1)
-    _legend_below(ax)
+    legend_below(ax)
     return ax
-
-
-def _legend_below(ax: Axes) -> None:
-    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2, frameon=False, fontsize=8.5)
 
 
 def _heat_map(table: pd.DataFrame, ax: Axes) -> Axes:

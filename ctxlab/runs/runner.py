@@ -1,9 +1,9 @@
 """Run the trials that a store lacks, saving each as it ends. Plain threads, so it works inside Jupyter's event loop."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from tqdm.auto import tqdm
 
@@ -13,37 +13,67 @@ Plan = TypeVar("Plan")
 Trial = dict[str, Any]
 
 
-def run_missing(
-    store: Store,
-    groups: Sequence[Mapping[str, Plan]],
-    perform: Callable[[list[Plan]], Iterable[Trial]],
-    *,
-    progress: bool = True,
-    workers: int = 1,
-    halt: threading.Event | None = None,
-) -> list[Trial]:
-    """Each group maps keys to trials that are performed together. Returns them all, marking those `replayed` from disk.
+class Runner(Generic[Plan]):
+    """Each group maps keys to trials that are performed together.
 
-    With several workers, the first group runs alone, so that the others find the prefix that it cached. `halt` is set
-    on an error or an interrupt, for `perform` to see before it starts another call. A trial saved with `retry` set,
-    such as one that met an overloaded server, is performed again.
+    A saved trial is kept unless `stands` rejects it or it has `retry` set, as after an overloaded server.
     """
-    keys = [key for group in groups for key in group]
-    saved = {key for key in keys if (trial := store.get(key)) and not trial.get("retry")}
-    pending = [missing for group in groups if (missing := {k: plan for k, plan in group.items() if k not in saved})]
-    with tqdm(total=len(keys), initial=len(saved), desc=store.experiment, unit="trial", disable=not progress) as bar:
+
+    def __init__(
+        self,
+        store: Store,
+        groups: Sequence[Mapping[str, Plan]],
+        stands: Callable[[Plan, Trial], bool] = lambda plan, trial: True,
+    ) -> None:
+        self._store = store
+        self.keys = [key for group in groups for key in group]
+        self._replayed = {
+            key
+            for group in groups
+            for key, plan in group.items()
+            if (trial := store.get(key)) and not trial.get("retry") and stands(plan, trial)
+        }
+        self._done = set(self._replayed)
+        self.pending = [left for group in groups if (left := {k: p for k, p in group.items() if k not in self._done})]
+
+    def run(
+        self,
+        perform: Callable[[list[Plan]], Iterable[Trial]],
+        *,
+        progress: bool = True,
+        workers: int = 1,
+        prefix_of: Callable[[Plan], Hashable] = lambda plan: None,
+        halt: threading.Event | None = None,
+    ) -> None:
+        """With several workers, the first group on each prefix runs alone, so that the rest find it cached.
+
+        `halt` is set on an error or an interrupt, for `perform` to see before it starts another call.
+        """
+        for group in self.pending:  # or a stale trial would pass for this run's, if it were cut short
+            self._store.retire(group)
+        leaders = {prefix_of(next(iter(group.values()))): group for group in reversed(self.pending)}
+        alone = self.pending if workers == 1 else list(reversed(leaders.values()))
+        bar = tqdm(
+            desc=self._store.experiment,
+            total=len(self.keys),
+            initial=len(self._done),
+            unit="trial",
+            smoothing=0,
+            disable=not progress,
+        )
 
         def finish(group: Mapping[str, Plan]) -> None:
             for key, trial in zip(group, perform(list(group.values())), strict=True):
-                store.put(key, trial)
-                bar.update()
+                self._store.put(key, trial)
+                self._done.add(key)
+            bar.update(len(group))
 
-        alone = len(pending) if workers == 1 else 1
-        for group in pending[:alone]:
-            finish(group)
         pool = ThreadPoolExecutor(workers)
         try:
-            for future in as_completed([pool.submit(finish, group) for group in pending[alone:]]):
+            for group in alone:
+                finish(group)
+            rest = [group for group in self.pending if not group.keys() <= self._done]
+            for future in as_completed([pool.submit(finish, group) for group in rest]):
                 future.result()
         except BaseException:
             if halt:
@@ -51,4 +81,12 @@ def run_missing(
             raise
         finally:
             pool.shutdown(cancel_futures=True)  # waits for calls in flight: they are paid for, so they are saved
-    return [{**(store.get(key) or {}), "replayed": key in saved} for key in keys]
+            bar.close()
+
+    def finished(self) -> list[Trial]:
+        """The trials so far, in order, marking those that were `replayed` from an earlier run."""
+        return [
+            {**(self._store.get(k) or {}), "key": k, "replayed": k in self._replayed}
+            for k in self.keys
+            if k in self._done
+        ]

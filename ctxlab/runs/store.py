@@ -4,7 +4,7 @@ import json
 import os
 import platform
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -52,6 +52,15 @@ class Store:
 
     def put(self, key: str, trial: Mapping[str, Any]) -> None:
         self._held[key] = json.loads(self._write(f"trials/{key}.json", trial))
+
+    def retire(self, keys: Iterable[str]) -> None:
+        """Set aside trials that are about to be run again. They may have been paid for, so they are not deleted."""
+        for key in keys:
+            if self._held.pop(key, None) and self.folder:
+                (self.folder / "superseded").mkdir(exist_ok=True)
+                (self.folder / "trials" / f"{key}.json").replace(
+                    self.folder / "superseded" / f"{key}-{uuid.uuid4().hex[:8]}.json"
+                )
 
     def _write(self, name: str, value: Mapping[str, Any]) -> str:
         text = json.dumps(value)

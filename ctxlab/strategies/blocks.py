@@ -1,9 +1,55 @@
 """The blocks that layouts are made of."""
 
-from ctxlab.core import Block
+import json
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import yaml
+
+from ctxlab.core import Block, InputError
 from ctxlab.tasks.dataset import Document
+from ctxlab.tasks.scoring import ABSTENTION
+
+ANSWER_RULES = f'Reply with the answer alone, in a few words. If it cannot be found, reply "{ABSTENTION}".'
+RULES = f"Answer the question from the documents. {ANSWER_RULES}"
+
+
+def rules_block(text: str = RULES) -> Block:
+    return Block("rules", text, role="system", volatility="static")
 
 
 def document_text(document: Document) -> str:
     # No label such as "Title:". The smallest models take one for a pattern to continue, and write another document.
     return f"{document.title}\n{document.text}" if document.title else document.text
+
+
+def document_blocks(documents: Iterable[Document], **settings: Any) -> list[Block]:
+    """One block for each document, named after it. `settings` are passed on to `Block`."""
+    return [Block(f"doc {d.id}", document_text(d), documents=(d.id,), **settings) for d in documents]
+
+
+def facts_block(facts: Mapping[str, Any], style: str = "prose") -> Block:
+    """Facts that hold for a whole conversation, such as a customer's profile."""
+    return Block("facts", format_facts(facts, style), role="system", volatility="conversation")
+
+
+def format_facts(facts: Mapping[str, Any], style: str) -> str:
+    """The same facts as "json", "yaml", a "table" or "prose"."""
+    if style not in _STYLES:
+        raise InputError(f"Unknown fact format {style!r}; use one of {list(_STYLES)}.")
+    return _STYLES[style](json.loads(json.dumps(dict(facts), default=str)))
+
+
+def _table(facts: Mapping[str, Any]) -> str:
+    def cell(value: Any) -> str:
+        return " ".join(str(value).replace("|", r"\|").splitlines())
+
+    return "\n".join(["| field | value |", "|---|---|", *(f"| {cell(k)} | {cell(v)} |" for k, v in facts.items())])
+
+
+_STYLES: dict[str, Callable[[Mapping[str, Any]], str]] = {
+    "json": lambda facts: json.dumps(facts, ensure_ascii=False),
+    "yaml": lambda facts: yaml.safe_dump(facts, allow_unicode=True, sort_keys=False, width=10**9).strip(),
+    "table": _table,
+    "prose": lambda facts: " ".join(f"The {name} is {str(value).removesuffix('.')}." for name, value in facts.items()),
+}

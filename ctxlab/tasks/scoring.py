@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 
 import regex
+from bm25s.stopwords import STOPWORDS_EN_PLUS
 
 from ctxlab.core import InputError
 from ctxlab.tasks.dataset import Question
@@ -15,6 +16,8 @@ Scorer = Callable[[str, Question], bool | str]
 
 ABSTENTION = "I don't know"
 _ARTICLES = {"a", "an", "the"}
+_FUNCTION_WORDS = {*STOPWORDS_EN_PLUS, "answer", "document", "documents", "according", "based"}
+_LONG_FORM_WORDS = 30
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]"
 # A word keeps its minus sign, its inner decimal point or colon, and a trailing + or #, as in C++.
@@ -39,6 +42,10 @@ def words(text: str) -> list[str]:
     text = _INITIALISM.sub(lambda match: match.group().replace(".", "") + " ", text)
     found: list[str] = _WORD.findall(text)
     return found
+
+
+def content_words(text: str) -> set[str]:
+    return set(words(text)) - _FUNCTION_WORDS
 
 
 def mentions(text: str, answer: str) -> bool:
@@ -94,6 +101,11 @@ def f1(reply: str, question: Question) -> float:
     return best
 
 
+def is_scorable(question: Question) -> bool:
+    """Whether matching words can tell a right reply from a wrong one. It cannot for a long-form answer."""
+    return not question.answerable or any(len(words(answer)) <= _LONG_FORM_WORDS for answer in question.answers)
+
+
 SCORERS: dict[str, Scorer] = {"words": word_match, "substring": substring_match}
 
 
@@ -105,10 +117,17 @@ def find_scorer(scorer: str | Scorer) -> Scorer:
     return SCORERS[scorer]
 
 
+def scorer_name(scorer: Scorer) -> str:
+    built_in = (name for name, function in SCORERS.items() if function is scorer)
+    return next(built_in, f"{getattr(scorer, '__name__', 'custom')}()")
+
+
 def outcome(reply: str, stop: str, question: Question, scorer: Scorer) -> str:
     """`correct`, `ambiguous`, `wrong`, or the reason that the reply is not a full answer."""
-    if stop in ("refusal", "malformed"):
-        return "refused" if stop == "refusal" else "malformed"
+    if stop in ("refusal", "malformed", "step_cap", "does_not_fit", "error"):
+        return "refused" if stop == "refusal" else stop
+    if scorer in SCORERS.values() and not is_scorable(question):
+        return "not_scorable"
     verdict = scorer(reply, question)
     if verdict == "ambiguous":
         return "ambiguous"

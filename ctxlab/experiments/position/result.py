@@ -1,53 +1,46 @@
 """The tables, figures and findings of a position sweep, all derived from its saved trials."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ctxlab.caching.projection import project
 from ctxlab.core import Trace
-from ctxlab.experiments.models import labels
+from ctxlab.experiments.models import PRICED_AS
 from ctxlab.experiments.position.design import SWEEP, slot_name
 from ctxlab.experiments.position.write_up import write_up
+from ctxlab.experiments.report import Report
+from ctxlab.experiments.result import Result
 from ctxlab.plots import position as plots
-from ctxlab.plots.style import new_figure
+from ctxlab.plots.style import drawn, new_figure
 from ctxlab.runs import stats
 from ctxlab.runs.outcomes import correctness
 from ctxlab.runs.runner import Trial
-from ctxlab.runs.store import Folder
 from ctxlab.tasks.dataset import Question
-from ctxlab.tasks.scoring import Scorer, find_scorer, outcome
+from ctxlab.tasks.scoring import outcome
 
 MEASURES = ("correct", "logprob", "gold_attention")
 
 
-class PositionResult:
-    def __init__(self, manifest: Mapping[str, Any], saved: Sequence[Trial], scorer: str | Scorer = "words") -> None:
-        self.manifest, self._saved, self.scorer = manifest, saved, find_scorer(scorer)
-        self._labels = labels(manifest["model"])
-        positions, centre = manifest["settings"]["positions"], manifest["settings"]["docs"] / 2
-        self.middle: int = min(positions, key=lambda position: abs(position - centre + 0.25))  # the reference position
-
-    def rescore(self, scorer: str | Scorer) -> "PositionResult":
-        """The same replies under another scorer. No model is called."""
-        return PositionResult(self.manifest, self._saved, scorer)
-
-    @cached_property
-    def traces(self) -> list[Trace]:
-        """One for each row of `trials`."""
-        return [Trace.from_dict(trial["trace"]) for trial in self._saved]
+class PositionResult(Result):
+    @property
+    def middle(self) -> int:
+        """The position that the others are compared with: the one nearest the centre."""
+        settings = self.manifest["settings"]
+        return int(min(settings["positions"], key=lambda position: abs(position - settings["docs"] / 2 + 0.25)))
 
     @cached_property
     def trials(self) -> pd.DataFrame:
         """One row per prompt. A control has a `condition` and no `position`."""
         frame = pd.DataFrame(map(self._row, self._saved, self.traces))
         frame.insert(2, "correct", correctness(frame["outcome"]))
-        return frame.astype({"position": "Int64", "logprob": float, "gold_attention": float}).assign(**self._labels)
+        frame["cost_usd"] = project((trace.calls[0] for trace in self.traces), PRICED_AS)["cost_usd"]
+        frame = frame.astype({"position": "Int64", "logprob": float, "gold_attention": float})
+        return frame.assign(**self._labels, cost_model=PRICED_AS, cost_origin="simulated")
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -122,7 +115,6 @@ class PositionResult:
         return frame.groupby(["layer", "slot"], as_index=False).mean().assign(**self._labels)
 
     def figures(self) -> dict[str, Figure]:
-        """Every figure that this run has the data for, by name."""
         measured = set(self.summary["measure"])
         drawings = {
             "accuracy": (plots.accuracy, self.summary, "correct" in measured),
@@ -132,26 +124,15 @@ class PositionResult:
             "gold_against_slot": (plots.gold_against_slot, self.attention, len(self.attention)),
             "layer_against_slot": (plots.layer_against_slot, self.attention_by_layer, len(self.attention)),
         }
-        figures = {}
-        for name, (draw, frame, has_data) in drawings.items():
-            if has_data:
-                figures[name] = new_figure()
-                draw(frame, figures[name].subplots())
+        figures = {name: drawn(draw, frame) for name, (draw, frame, has_data) in drawings.items() if has_data}
         if len(overview := [name for name in ("accuracy", "logprob", "attention_by_slot") if name in figures]) > 1:
             figures["overview"] = new_figure(4.9 * len(overview), 4.1)
             for name, ax in zip(overview, figures["overview"].subplots(1, len(overview)), strict=True):
                 drawings[name][0](drawings[name][1], ax)
         return figures
 
-    def save(self, folder: Folder) -> None:
-        """Write `trials.csv`, the figures and `report.html`."""
-        write_up(self).save(Path(folder), self.trials, self.figures(), self.manifest)
-
-    def __repr__(self) -> str:
-        return str(write_up(self))
-
-    def _repr_html_(self) -> str:
-        return write_up(self).fragment()
+    def report(self) -> Report:
+        return write_up(self)
 
     def _row(self, trial: Trial, trace: Trace) -> dict[str, Any]:
         question, reply = Question.from_dict(trial["question"]), trace.calls[0].reply

@@ -11,10 +11,10 @@ from ctxlab.experiments.models import ModelChoice, open_model
 from ctxlab.experiments.position.design import SWEEP, Variant, check_positions, plan
 from ctxlab.experiments.position.result import PositionResult
 from ctxlab.experiments.report import reader_notes
-from ctxlab.runs.runner import Trial, run_missing
+from ctxlab.runs.runner import Runner, Trial
 from ctxlab.runs.store import Folder, Store
 from ctxlab.tasks.load import load, require_complete
-from ctxlab.tasks.scoring import Scorer, find_scorer
+from ctxlab.tasks.scoring import Scorer, find_scorer, scorer_name
 
 if TYPE_CHECKING:
     from ctxlab.models.local.attention_map import AttentionMap
@@ -59,14 +59,17 @@ def position(
         notes += _preflight(local, variants, max_tokens)
         perform = partial(_read, local, max_tokens)
     groups = [{digest([description, max_tokens, asdict(variant)]): variant for variant in group} for group in variants]
+    runner = Runner(store, groups)
     manifest = store.start(
         model=description,
         data=dataset.name,
         settings={"docs": docs, "positions": positions, "max_tokens": max_tokens, "controls": controls, "seed": seed},
+        scorer=scorer_name(scorer),
         notes=[*notes, *reader_notes(dataset)],
-        trials=[key for group in groups for key in group],
+        trials=runner.keys,
     )
-    result = PositionResult(manifest, run_missing(store, groups, perform, progress=progress), scorer)
+    runner.run(perform, progress=progress)
+    result = PositionResult(manifest, runner.finished(), scorer)
     if store.folder:
         result.save(store.folder)
     return result

@@ -36,6 +36,9 @@ def write_up(result: "PositionResult") -> Report:
         notes.append(
             f"{cut:.0%} of replies reached {settings['max_tokens']} tokens without the answer; they count as wrong."
         )
+    if len(costs := sweep.loc[sweep["outcome"] != "does_not_fit", "cost_usd"]):
+        priced_as = sweep["cost_model"].iloc[0]
+        notes.append(f"Simulated on {priced_as}, 1,000 such prompts would cost about ${1000 * costs.mean():,.2f}.")
     sections = [
         Section(
             "What position does to the answer",
@@ -64,7 +67,7 @@ def write_up(result: "PositionResult") -> Report:
     subtitle = (
         f"{caption(manifest['model'])}: {sweep['question_id'].nunique()} questions from {manifest['data']}, "
         f"{settings['docs']} documents, about {sweep['prompt_tokens'].mean():,.0f} tokens a prompt, "
-        f"scored by {getattr(result.scorer, '__name__', 'a custom scorer')}."
+        f"scorer: {result.scorer_name}."
     )
     return Report("Lost in the middle?", subtitle, findings, notes, sections)
 

@@ -11,14 +11,13 @@ from typing import Any
 from ctxlab.core import DoesNotFit, InputError, Prompt, Reply
 from ctxlab.core.text import digest
 from ctxlab.models.local import loading
-from ctxlab.models.local.attention_map import AttentionMap
+from ctxlab.models.local.attention_map import ANSWER, AttentionMap
 from ctxlab.models.local.engine import Engine, Job, Result
 from ctxlab.models.local.prefix_tree import PrefixTree
 from ctxlab.models.local.renderer import Renderer
 from ctxlab.models.local.replies import Replies
 from ctxlab.models.local.tokens import Rendered
 
-ANSWER_QUERY = "answer"
 DEFAULT_MAX_TOKENS = 64
 
 
@@ -112,18 +111,19 @@ class LocalModel:
     def attention(
         self,
         prompt: Prompt,
-        query: str = ANSWER_QUERY,
+        query: str | None = None,
         *,
         answer: str | None = None,
         max_tokens: int = DEFAULT_MAX_TOKENS,
     ) -> AttentionMap:
-        """Attention from the tokens of the block named `query`, or from the answer.
+        """Attention from the tokens of the block named `query`, or else from the answer.
 
         The answer is `answer` if given, and otherwise the model's own. Its rows are the positions that predict its
         tokens, from the prompt's last token on.
         """
         rendered = self.render(prompt)
         forced: list[int] = []
+        query = query or ANSWER
         if self._is_answer(query, rendered):
             if answer is None:
                 forced = self._run([self._job(prompt, rendered, max_tokens, [], None)])[0].tokens
@@ -220,4 +220,4 @@ class LocalModel:
 
     @staticmethod
     def _is_answer(query: str, rendered: Rendered) -> bool:
-        return query == ANSWER_QUERY and query not in rendered.spans
+        return query in (ANSWER, "answer") and query not in rendered.spans

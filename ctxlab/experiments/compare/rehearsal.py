@@ -1,0 +1,87 @@
+"""Play strategies against a scripted reader, to learn their prompts without calling a model. Never an accuracy."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from ctxlab.caching.prices import Price
+from ctxlab.caching.projection import project
+from ctxlab.core import Block, Call, Prompt, Reply, ToolCall, Usage
+from ctxlab.experiments.compare.design import Plan
+from ctxlab.runs.episode import run_episode
+from ctxlab.runs.recorder import Recorder, Recording
+from ctxlab.strategies.aot import aot
+from ctxlab.strategies.document_tools import FETCH, SEARCH
+from ctxlab.strategies.jit import jit
+from ctxlab.tasks.dataset import Question
+from ctxlab.tasks.task import Corpus
+
+ASSUMED_OUTPUT_TOKENS = 300  # for each call of a dry run, thinking included
+_BREAK_EVEN_KS, _BREAK_EVEN_HOPS, _BREAK_EVEN_QUESTIONS = (1, 2, 3, 5, 8, 12, 20, 30, 50), (1, 2, 3, 4), 8
+
+
+def rehearse(plan: Plan, model: Recorder, hops: int | None = None) -> list[Call]:
+    """The calls of a reader that searches and fetches once for each hop, and then answers."""
+    task, hops = plan.task(), hops or plan.question.hops
+
+    def reader(prompt: Prompt, _: str) -> Reply:
+        step = sum(block.call is not None for block in prompt)
+        if SEARCH not in prompt.tools or step >= 2 * hops:
+            return Reply((Block("reply", "A scripted answer.", role="assistant"),), Usage())
+        found = task.retrieved or [task.documents[0].id]
+        name, arguments = (
+            SEARCH.name,
+            {"query": plan.question.text + "?" * step},
+        )  # the marks keep it from being a repeat
+        if step % 2:
+            name, arguments = FETCH.name, {"id": found[step // 2 % len(found)]}
+        call = ToolCall(f"call_{step}", name, arguments)
+        return Reply((Block(call.id, role="assistant", call=call),), Usage(), "tool_use")
+
+    stage = replace(model, offline=True, stand_in=reader, recording=Recording())
+    run_episode(plan.strategy, task, stage)
+    return stage.recording.trace.calls
+
+
+def expected_cost(plans: Sequence[Plan], model: Recorder, priced_as: str, price: Price | None) -> pd.DataFrame:
+    """Per arm: the calls, tokens and dollars to expect, and the cost if nothing were cached and every reply ran full."""
+    streams: dict[tuple[str, int], list[Call]] = {}
+    for plan in plans:
+        streams.setdefault(plan.stream, []).extend(rehearse(plan, model))
+    output, rows = min(ASSUMED_OUTPUT_TOKENS, model.reply_limit), []
+    modifiers = getattr(model.model, "price_modifiers", {})
+    for (arm, _), calls in streams.items():
+        for call, sent in zip(calls, project(calls, priced_as, price=price).to_dict("records"), strict=True):
+            if pd.isna(sent["input"]):  # an unknown cache minimum: assume that nothing is cached
+                sent |= {"input": model.count_tokens(call.prompt), "cache_read": 0, "cache_write": 0}
+            usage = Usage(sent["input"], sent["cache_read"], sent["cache_write"], output)
+            if model.window and usage.prompt > model.window:
+                rows.append((arm, 0, 1, 0, 0.0, 0.0))
+                continue
+            worst = model.budget.worst_usd(priced_as, usage.prompt, model.reply_limit, modifiers)
+            rows.append((arm, 1, 0, usage.prompt, model.budget.cost(priced_as, usage, modifiers), worst))
+    frame = pd.DataFrame(
+        rows, columns=["strategy", "calls", "do_not_fit", "prompt_tokens", "expected_usd", "worst_usd"]
+    )
+    frame = frame.astype({"expected_usd": float, "worst_usd": float})
+    return (
+        frame.groupby("strategy", sort=False).sum(min_count=1).reset_index().assign(model=priced_as, origin="simulated")
+    )
+
+
+def break_even(
+    questions: Sequence[Question], corpus: Corpus, model: Recorder, priced_as: str, price: Price | None
+) -> list[Mapping[str, Any]]:
+    """Simulated cost per question of AOT at each k, and of a JIT loop that wastes no step at each number of hops."""
+    settings = [("aot", k, aot(k), 1) for k in _BREAK_EVEN_KS if k <= len(corpus.documents)]
+    settings += [("jit", hops, jit(max_steps=2 * hops + 2), hops) for hops in _BREAK_EVEN_HOPS]
+    rows: list[Mapping[str, Any]] = []
+    for arm, setting, strategy, hops in settings:
+        plans = [Plan(arm, strategy, question, 0, corpus, 0) for question in questions[:_BREAK_EVEN_QUESTIONS]]
+        calls = [call for plan in plans for call in rehearse(plan, model, hops)]
+        cost = project(calls, priced_as, price=price)["cost_usd"].sum(skipna=False) / len(plans)
+        if pd.notna(cost):
+            rows.append({"strategy": arm, "k" if arm == "aot" else "hops": setting, "cost_usd": float(cost)})
+    return rows

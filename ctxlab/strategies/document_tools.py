@@ -1,0 +1,63 @@
+"""The two tools with which a model reads a corpus for itself."""
+
+import re
+from collections.abc import Iterable
+
+from ctxlab.core import Block, Prompt, Tool, ToolCall
+from ctxlab.strategies.blocks import document_text
+from ctxlab.strategies.tool_loop import Handler, ToolResult
+from ctxlab.tasks.dataset import Document
+from ctxlab.tasks.scoring import content_words
+from ctxlab.tasks.task import Task
+
+SNIPPET_CHARS = 120
+
+
+def _tool(name: str, description: str, argument: str) -> Tool:
+    return Tool(
+        name, description, {"type": "object", "properties": {argument: {"type": "string"}}, "required": [argument]}
+    )
+
+
+SEARCH = _tool("search_docs", "Search the documents. Gives the id and a snippet of each match.", "query")
+FETCH = _tool("fetch_chunk", "Read the whole of one document, by the id that a search gave.", "id")
+_EXAMPLE = (
+    Block("question", "When does the Harlow ferry leave on Sundays?"),
+    Block(
+        "search",
+        role="assistant",
+        call=ToolCall("1", SEARCH.name, {"query": "When does the Harlow ferry leave on Sundays"}),
+    ),
+    Block(
+        "matches", "[x41] Harlow ferry: The Sunday timetable is...\n[x7] Harlow pier: Parking is free...", result_of="1"
+    ),
+    Block("fetch", role="assistant", call=ToolCall("2", FETCH.name, {"id": "x41"})),
+    Block("text", "Harlow ferry\nThe Sunday timetable is shorter. The only boat leaves at 7:40.", result_of="2"),
+    Block("answer", "The Harlow ferry leaves at 7:40 on Sundays.", role="assistant"),
+)
+
+
+def with_document_tools(blocks: Iterable[Block]) -> Prompt:
+    return Prompt(blocks, tools=(SEARCH, FETCH), tool_example=_EXAMPLE)
+
+
+def document_handlers(task: Task, results: int = 5) -> dict[str, Handler]:
+    def search_docs(query: str) -> str:
+        found = task.search(str(query), results)
+        return "\n".join(_match(document, str(query)) for document in found) or "Nothing matches. Try other words."
+
+    def fetch_chunk(id: str) -> ToolResult:
+        if document := task.fetch(str(id)) or task.fetch(str(id).strip("[]\"' ")):
+            return ToolResult(document_text(document), (document.id,))
+        return ToolResult(f"No document has the id {id}. Use an id from a search.", is_error=True)
+
+    return {SEARCH.name: search_docs, FETCH.name: fetch_chunk}
+
+
+def _match(document: Document, query: str) -> str:
+    """The id, the title and the start of the sentence that shares most words with the query."""
+    wanted = content_words(query)
+    sentences = re.split(r"(?<=[.!?])\s+|(?<=[。！？])", " ".join(document.text.split()))
+    best = max(sentences, key=lambda sentence: len(wanted & content_words(sentence)))
+    title = f"{document.title}: " if document.title else ""
+    return f"[{document.id}] {title}{best[:SNIPPET_CHARS].rstrip('. ')}..."

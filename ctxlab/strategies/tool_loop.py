@@ -1,0 +1,76 @@
+"""Let a model call tools until it answers."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from ctxlab.core import Block, InputError, Prompt, ToolCall
+from ctxlab.strategies.protocol import Answer, StrategyModel
+
+_REPEATED = "You already made this call, and its result is above."
+_MALFORMED = "That tool call could not be read. Write it again correctly, or answer the question."
+# Appended as text: switching tool_choice or removing the tools would lose the cache.
+_CLOSING = "Use no more tools. Answer the question now."
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    text: str
+    documents: tuple[str, ...] = ()  # those that the text shows in full
+    is_error: bool = False
+
+
+Handler = Callable[..., ToolResult | str]  # takes the tool's arguments by name
+
+
+def run_tools(
+    model: StrategyModel, prompt: Prompt, handlers: Mapping[str, Handler], max_steps: int = 8
+) -> tuple[Answer, Prompt]:
+    """The answer, and the conversation up to and including it, in at most `max_steps` model calls.
+
+    A call made twice is not run again. A step of nothing but such calls means a cycle, of whatever length, and the
+    model is then told to answer, as it is before its last step. A breakpoint rides on the newest block.
+    """
+    if max_steps < 1:
+        raise InputError(f"max_steps is {max_steps}; allow at least 1 call.")
+    made: set[str] = set()
+    closing = False
+    for steps_left in reversed(range(max_steps)):
+        newest = replace(prompt.blocks[-1], cache=prompt.blocks[-1].cache or "5m")
+        reply = model.generate(prompt.with_blocks([*prompt.blocks[:-1], newest]))
+        if reply.stop != "malformed" and not reply.tool_calls:
+            return Answer(reply.text, reply.stop), prompt.extended(reply.blocks)
+        if closing or not steps_left:
+            break
+        results = [_result(call, prompt, handlers, made) for call in reply.tool_calls]
+        if reply.stop == "malformed":
+            results = [Block("correction", _MALFORMED)]
+        closing = steps_left == 1 or all(result.text == _REPEATED for result in results)
+        prompt = prompt.extended([*reply.blocks, *results, *[Block("closing", _CLOSING)] * closing])
+    return Answer("", "malformed" if reply.stop == "malformed" else "step_cap"), prompt
+
+
+def call_problem(call: ToolCall, prompt: Prompt) -> str | None:
+    """Why a call does not match any tool that was offered, or None if it does."""
+    tool = next((tool for tool in prompt.tools if tool.name == call.name), None)
+    if tool is None:
+        return f"There is no tool named {call.name}. The tools are {', '.join(tool.name for tool in prompt.tools)}."
+    known, required = tool.parameters.get("properties", {}), tool.parameters.get("required", ())
+    if not set(required) <= set(call.arguments) <= set(known):
+        return f"{call.name} takes these arguments: {', '.join(known)}."
+    return None
+
+
+def _result(call: ToolCall, prompt: Prompt, handlers: Mapping[str, Handler], made: set[str]) -> Block:
+    signature = json.dumps([call.name, call.arguments], sort_keys=True)
+    result: ToolResult | str
+    if problem := (_REPEATED if signature in made else call_problem(call, prompt)):
+        result = ToolResult(problem, is_error=True)
+    else:
+        result = handlers[call.name](**call.arguments)
+    made.add(signature)
+    if isinstance(result, str):
+        result = ToolResult(result)
+    return Block(
+        f"{call.name} result", result.text, result_of=call.id, is_error=result.is_error, documents=result.documents
+    )

@@ -1,0 +1,62 @@
+"""What a strategy gets to see: the turns, the corpus and a search over it. Never the gold answers."""
+
+import random
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+
+from ctxlab.core import InputError
+from ctxlab.tasks.dataset import Document
+from ctxlab.tasks.retrieval import Retriever, RetrieverFactory, bm25
+
+_EPOCH = datetime(2026, 1, 1, 9, tzinfo=UTC)
+
+
+class Corpus:
+    """Documents with a search index, built once and shared by the tasks of a run."""
+
+    def __init__(self, documents: Sequence[Document], retriever: RetrieverFactory = bm25) -> None:
+        self.documents = tuple(documents)
+        self.by_id = {document.id: document for document in self.documents}
+        self.search: Retriever = retriever(self.documents)
+
+
+class Task:
+    """Iterate over it for the turns. Take randomness from `rng` and the time from `now`, so that runs repeat."""
+
+    def __init__(self, turns: Sequence[str], corpus: Corpus, seed: str = "") -> None:
+        self._turns, self._corpus = tuple(turns), corpus
+        self._released = self._answered = 0
+        self.rng = random.Random(seed)
+        self._start = _EPOCH + timedelta(seconds=random.Random(f"clock:{seed}").randrange(10**7))
+        self.retrieved: list[str] = []  # the id of every document that a search returned
+
+    def __iter__(self) -> Iterator[str]:
+        while self._released < len(self._turns):
+            if self._answered < self._released:
+                raise InputError("The strategy asked for the next turn before answering. Yield one answer per turn.")
+            self._released += 1
+            yield self._turns[self._released - 1]
+
+    @property
+    def documents(self) -> tuple[Document, ...]:
+        return self._corpus.documents
+
+    @property
+    def now(self) -> datetime:
+        """A made-up clock that differs between tasks and moves a minute each turn."""
+        return self._start + timedelta(minutes=self._released)
+
+    def search(self, query: str, k: int = 5) -> list[Document]:
+        found = list(self._corpus.search(query, k))[:k]
+        if not all(isinstance(document, Document) for document in found):
+            raise InputError("The retriever must return Document objects, best first.")
+        self.retrieved += [document.id for document in found if document.id not in self.retrieved]
+        return found
+
+    def fetch(self, document_id: str) -> Document | None:
+        return self._corpus.by_id.get(document_id)
+
+    def _accept_answer(self) -> None:
+        if self._answered == self._released:
+            raise InputError("The strategy answered before reading a turn. Write: for question in task: yield ...")
+        self._answered += 1
