@@ -12,7 +12,7 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ctxlab.runs.store import write_atomically
+from ctxlab.core.files import write_atomically
 from ctxlab.tasks.dataset import Dataset
 
 _BULKY = ("trials", "break_even", "judge")

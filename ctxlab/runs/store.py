@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ctxlab.core import InputError
+from ctxlab.core.files import write_atomically
 
 FORMAT = 1
 Folder = str | os.PathLike[str]
@@ -85,16 +86,6 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     if version > FORMAT:
         raise InputError(f"{folder} is in run format {version}, and this ctxlab reads up to {FORMAT}. Upgrade ctxlab.")
     return manifest
-
-
-def write_atomically(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
-    with partial.open("w", encoding="utf-8", newline="") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
 
 
 def _versions() -> dict[str, str]:
