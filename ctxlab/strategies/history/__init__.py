@@ -1,0 +1,25 @@
+"""What to do with a conversation that outgrows its window.
+
+A policy is a function from a prompt and a model to a shorter prompt. A `Trigger` says when one is due, and a `History`
+holds a conversation and puts the two together.
+"""
+
+from ctxlab.strategies.history.history import Edit, History
+from ctxlab.strategies.history.policies import Policy, Rejected, clip, first_of, keep_everything, mask, truncate
+from ctxlab.strategies.history.summaries import compact, summarise
+from ctxlab.strategies.history.trigger import Trigger
+
+__all__ = [
+    "Edit",
+    "History",
+    "Policy",
+    "Rejected",
+    "Trigger",
+    "clip",
+    "compact",
+    "first_of",
+    "keep_everything",
+    "mask",
+    "summarise",
+    "truncate",
+]

@@ -1,0 +1,130 @@
+"""A conversation that applies a policy to itself when a trigger fires."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from ctxlab.core import Block, InputError, Prompt, Reply
+from ctxlab.strategies.history.cuts import is_message, with_breakpoints
+from ctxlab.strategies.history.policies import Policy, Rejected, keep_everything
+from ctxlab.strategies.history.sizes import size
+from ctxlab.strategies.history.trigger import Trigger
+from ctxlab.strategies.protocol import Answer, StrategyModel
+from ctxlab.strategies.tool_loop import Handler, run_tools
+
+_GROWTH_BEFORE_RETRY = 1.1
+_DEFAULT_TRIGGER = Trigger()
+
+
+@dataclass(frozen=True)
+class Edit:
+    """One run of a policy that changed the history, or whose change was `rejected`."""
+
+    turn: int
+    reason: str
+    tokens_before: int
+    tokens_after: int
+    removed: tuple[Block, ...] = ()  # the originals of what was dropped or altered
+    added: tuple[Block, ...] = ()
+    rejected: str | None = None
+
+
+class History:
+    """`start` is the stable prefix, as blocks or as a prompt with tools. No policy touches it.
+
+    `add` blocks as they happen, and send `prompt()`; or let `ask` do both. `edits` keeps all that the policy did.
+    """
+
+    def __init__(
+        self,
+        start: Prompt | Iterable[Block],
+        model: StrategyModel,
+        policy: Policy = keep_everything,
+        trigger: Trigger = _DEFAULT_TRIGGER,
+    ) -> None:
+        start = start if isinstance(start, Prompt) else Prompt(start)
+        stable = (replace(b, volatility="conversation") if b.volatility == "request" else b for b in start)
+        self._start = start.with_blocks(stable)
+        self._model, self._policy, self._trigger = model, policy, trigger
+        self._names = Counter(block.name for block in start)
+        self._turn_of_last_run = self._resting_until_tokens = 0
+        self.blocks = list(self._start.blocks)
+        self.turn = 0
+        self.edits: list[Edit] = []
+
+    def add(self, *blocks: Block) -> None:
+        """A name that was used before gets a suffix, even if its first owner has been cut: `reply`, `reply#2`."""
+        for block in blocks:
+            if is_message(block) and (not self.turn or not is_message(self.blocks[-1])):
+                self.turn += 1
+            stem = name = block.name.partition("#")[0] or block.name
+            self._names[stem] += 1
+            if self._names[stem] > 1:
+                name = f"{stem}#{self._names[stem]}"
+            self.blocks.append(replace(block, name=name, volatility="request"))
+
+    def prompt(self) -> Prompt:
+        """The next request, with its cache breakpoints, after running the policy if it is due."""
+        if self._policy is not keep_everything:
+            self._run_if_due(self._start.with_blocks(self.blocks))
+        return with_breakpoints(self._start.with_blocks(self.blocks))
+
+    def ask(self, text: str, handlers: Mapping[str, Handler] | None = None, max_steps: int = 8) -> Answer:
+        """One whole turn. With `handlers` the model may call tools, and the policy may run between its steps."""
+        self.add(Block("user", text))
+        return self.answer(handlers, max_steps)
+
+    def answer(self, handlers: Mapping[str, Handler] | None = None, max_steps: int = 8) -> Answer:
+        """Have the model reply to what has been added, and add its reply."""
+        if handlers is None:
+            reply = self._model.generate(self.prompt())
+            if reply.tool_calls:
+                raise InputError("The model called a tool. Pass handlers=, or send prompt() in a loop of your own.")
+            self.add(*reply.blocks)
+            return Answer(reply.text, reply.stop)
+        steps = _Steps(self, self._model)
+        answer, whole = run_tools(steps, self._start.with_blocks(self.blocks), handlers, max_steps)  # type: ignore[arg-type]
+        steps.catch_up(whole)
+        return answer
+
+    def _run_if_due(self, prompt: Prompt) -> None:
+        tokens, window = size(prompt, self._model), self._model.window
+        reason = self._trigger.reason(prompt, tokens, window, self.turn - self._turn_of_last_run)
+        if reason is None or (reason != "turns" and tokens < self._resting_until_tokens):
+            return
+        self._turn_of_last_run = self.turn - 1
+        try:
+            shorter = self._policy(prompt, self._model)
+        except Rejected as rejection:
+            self.edits.append(Edit(self.turn, reason, tokens, tokens, rejected=str(rejection)))
+            shorter = prompt
+        if not isinstance(shorter, Prompt):
+            raise InputError(f"The policy returned {type(shorter).__name__}; return prompt.with_blocks(...).")
+        if shorter != prompt:
+            after = size(shorter, self._model)
+            self.edits.append(Edit(self.turn, reason, tokens, after, _only(prompt, shorter), _only(shorter, prompt)))
+            self.blocks, tokens = list(shorter.blocks), after
+        # A policy that gained too little would otherwise run, and be paid for, on every call from here on.
+        still_due = self._trigger.reason(shorter, tokens, window, 0)
+        self._resting_until_tokens = round(tokens * _GROWTH_BEFORE_RETRY) if still_due else 0
+
+
+class _Steps:
+    """Stands between a tool loop and the model. The loop's prompt only grows; what is sent is the edited history."""
+
+    def __init__(self, history: History, model: StrategyModel) -> None:
+        self._history, self._model, self._seen = history, model, len(history.blocks)
+
+    def catch_up(self, prompt: Prompt) -> None:
+        turn = self._history.turn
+        self._history.add(*(replace(block, cache=None) for block in prompt.blocks[self._seen :]))
+        self._history.turn, self._seen = turn, len(prompt)  # the loop's own nudges are not the user's turns
+
+    def generate(self, prompt: Prompt) -> Reply:
+        self.catch_up(prompt)
+        return self._model.generate(self._history.prompt())
+
+
+def _only(first: Prompt, second: Prompt) -> tuple[Block, ...]:
+    others = {block.name: block for block in second}
+    return tuple(block for block in first if others.get(block.name) != block)

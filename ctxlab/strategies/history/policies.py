@@ -1,0 +1,97 @@
+"""The policies that call no model. Each leaves the stable prefix as it is, and every tool call with its result."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ctxlab.core import CtxlabError, InputError, Prompt
+from ctxlab.strategies.history.cuts import choose_cut, cut_at, edited, stable_length
+from ctxlab.strategies.history.sizes import shares, size
+from ctxlab.strategies.protocol import StrategyModel
+
+Policy = Callable[[Prompt, StrategyModel], Prompt]  # gives back an equal prompt if it has nothing to remove
+
+MASKED = "[Old tool output removed.]"
+CLIPPED = "\n[The middle of this output was removed.]\n"
+
+
+class Rejected(CtxlabError):
+    """A policy's edit would do harm, as an empty summary would, so the history stays as it was."""
+
+
+def keep_everything(prompt: Prompt, model: StrategyModel) -> Prompt:
+    return prompt
+
+
+def truncate(keep: float = 0.5) -> Policy:
+    """Drop the oldest exchanges, down to `keep` of the context. One deep cut loses the cache less often than many."""
+    check_share("keep", keep)
+
+    def truncate(prompt: Prompt, model: StrategyModel) -> Prompt:
+        point = choose_cut(prompt, model, keep)
+        return prompt if point is None else cut_at(prompt, point)
+
+    return truncate
+
+
+def mask(keep: int = 3) -> Policy:
+    """Put a placeholder in place of all but the newest `keep` tool results, as in arXiv:2508.21433.
+
+    A result that the model has not yet seen stays, and so does one no longer than the placeholder.
+    """
+    if not isinstance(keep, int) or keep < 0:
+        raise InputError(f"keep is {keep!r}; give the number of tool results to keep, 0 or more.")
+
+    def mask(prompt: Prompt, model: StrategyModel) -> Prompt:
+        blocks = list(prompt.blocks)
+        results = [i for i in range(stable_length(blocks), len(blocks)) if blocks[i].kind == "tool_result"]
+        seen = max((index for index, block in enumerate(blocks) if block.role == "assistant"), default=0)
+        for index in results[: max(0, len(results) - keep)]:
+            if index < seen and len(blocks[index].text) > len(MASKED):
+                blocks[index] = replace(blocks[index], text=MASKED, documents=())
+        return edited(prompt, blocks)
+
+    return mask
+
+
+def clip(share: float = 0.25) -> Policy:
+    """Remove the middle of any tool result over `share` of the window. No other policy shrinks the newest result."""
+    check_share("share", share)
+
+    def clip(prompt: Prompt, model: StrategyModel) -> Prompt:
+        if model.window is None:
+            raise InputError("clip needs to know the window. Set window= on the model.")
+        blocks, room = list(prompt.blocks), share * model.window
+        sizes = shares(prompt, size(prompt, model))
+        for index in range(stable_length(blocks), len(blocks)):
+            if blocks[index].kind == "tool_result" and sizes[index] > room:
+                text = blocks[index].text
+                half = int(len(text) * room / sizes[index] / 2)
+                if 2 * half + len(CLIPPED) < len(text):
+                    ends = text[:half] + CLIPPED + text[len(text) - half :]
+                    blocks[index] = replace(blocks[index], text=ends, documents=())
+        return edited(prompt, blocks)
+
+    return clip
+
+
+def first_of(*policies: Policy) -> Policy:
+    """The first policy that has something to remove and is not rejected: `first_of(mask(), compact(), truncate())`."""
+
+    def first_of(prompt: Prompt, model: StrategyModel) -> Prompt:
+        rejection = None
+        for policy in policies:
+            try:
+                if (shorter := policy(prompt, model)) != prompt:
+                    return shorter
+            except Rejected as error:
+                rejection = error
+        if rejection:
+            raise rejection
+        return prompt
+
+    return first_of
+
+
+def check_share(name: str, share: float) -> None:
+    if not 0 <= share < 1:
+        raise InputError(f"{name} is {share!r}; give a share from 0 up to but not including 1, such as 0.25.")

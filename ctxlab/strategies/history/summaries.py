@@ -1,0 +1,110 @@
+"""The policies that have a model write a stand-in for the older history.
+
+The summariser's request is the conversation itself with one instruction added, so it reads the cache that the
+conversation wrote. Its calls are in the trace, on the lane "summariser", and hold the original.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from ctxlab.core import Block, DoesNotFit, InputError, Model, Prompt
+from ctxlab.strategies.history.cuts import SUMMARY, choose_cut, cut_at, cut_points, with_breakpoints
+from ctxlab.strategies.history.policies import Policy, Rejected, check_share
+from ctxlab.strategies.history.sizes import size
+from ctxlab.strategies.protocol import StrategyModel
+
+LANE = "summariser"
+FIELDS = {
+    "Decided": "every fact and decision so far, with its exact and latest value",
+    "Open": "what is still to be done or answered",
+    "Files": "which files hold what",
+}
+_SUMMARISE = (
+    "Summarise our conversation so far. Keep every fact, name and number that may be needed later, with its latest "
+    "value. Use no tools, and reply with the summary alone."
+)
+_OPENING = "Summary of the conversation so far:"
+_MOST_TOKENS = 16_000
+
+
+def summarise(
+    keep: float = 0.25, *, summariser: Model | None = None, max_tokens: int | None = None, instruction: str = _SUMMARISE
+) -> Policy:
+    """Replace all but the newest `keep` of the context with a summary in prose.
+
+    `summariser` is another model to write it. `max_tokens` limits it, by default to an eighth of the window; one that
+    is cut off there is kept as far as it got. The policy raises `Rejected` if the summary is empty or no smaller.
+    """
+    return _replacing("summarise", instruction, str.strip, keep, summariser, max_tokens)
+
+
+def compact(
+    keep: float = 0.25,
+    *,
+    summariser: Model | None = None,
+    max_tokens: int | None = None,
+    fields: Mapping[str, str] = FIELDS,
+) -> Policy:
+    """Like `summarise`, but with a record of fixed `fields`, each a heading and what belongs under it."""
+    if not fields:
+        raise InputError("compact needs at least one field, such as fields={'Decided': 'what was decided'}.")
+    form = "\n".join(f"{name}: {meaning}" for name, meaning in fields.items())
+    instruction = f"Write a record of our conversation so far, under these headings. Use no tools.\n{form}"
+    return _replacing("compact", instruction, lambda text: as_record(text, list(fields)), keep, summariser, max_tokens)
+
+
+def as_record(text: str, fields: Sequence[str]) -> str:
+    """`text` with each field once and in order, or "" if it fills none. What has no heading goes under the first."""
+    headings = "|".join(map(re.escape, fields))
+    pieces = re.split(rf"(?im)^[ \t#*-]*({headings})\**[ \t]*(?::\**|$)", text)
+    filled: dict[str, list[str]] = {name.casefold(): [] for name in fields}
+    for name, content in zip([fields[0], *pieces[1::2]], pieces[::2], strict=True):
+        if content.strip():
+            filled[name.casefold()].append(content.strip())
+    lines = (f"{name}: " + ("\n".join(filled[name.casefold()]) or "nothing recorded") for name in fields)
+    return "\n".join(lines) if any(filled.values()) else ""
+
+
+def _replacing(
+    name: str,
+    instruction: str,
+    tidy: Callable[[str], str],
+    keep: float,
+    summariser: Model | None,
+    max_tokens: int | None,
+) -> Policy:
+    check_share("keep", keep)
+    if max_tokens is not None and max_tokens < 1:
+        raise InputError(f"The summary's max_tokens is {max_tokens!r}; give at least 1.")
+
+    def write(prompt: Prompt, point: int, writer: StrategyModel, limit: int) -> Block:
+        """A summary of all before `point`. What is too long for the writer is folded in, half at a time."""
+        old = replace(prompt, blocks=prompt.blocks[:point], schema=None)
+        try:
+            reply = writer.generate(with_breakpoints(old).extended([Block("instruction", instruction)]), limit)
+        except DoesNotFit as error:
+            if not (points := cut_points(old.blocks)):
+                raise Rejected("One exchange is too long for the summariser.") from error
+            middle = points[len(points) // 2]
+            folded = cut_at(old, middle, [write(old, middle, writer, limit)])
+            if len(cut_points(folded.blocks)) >= len(points):
+                raise Rejected("The history is too long for the summariser.") from error
+            return write(folded, len(folded), writer, limit)
+        if reply.stop not in ("end", "cut_off"):
+            raise Rejected(f"The summariser wrote no summary; it stopped with {reply.stop}.")
+        if not (text := tidy(reply.text)):
+            raise Rejected("The summary was empty.")
+        return Block(SUMMARY, f"{_OPENING}\n{text}")
+
+    def policy(prompt: Prompt, model: StrategyModel) -> Prompt:
+        if (point := choose_cut(prompt, model, keep)) is None:
+            return prompt
+        limit = max_tokens or max(1, min(_MOST_TOKENS, (model.window or 8 * _MOST_TOKENS) // 8))
+        shorter = cut_at(prompt, point, [write(prompt, point, model.fork(LANE, summariser), limit)])
+        if size(shorter, model) >= size(prompt, model):
+            raise Rejected("The summary was no smaller than what it would replace.")
+        return shorter
+
+    policy.__name__ = name
+    return policy
