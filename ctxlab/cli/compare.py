@@ -7,7 +7,7 @@ import typer
 
 from ctxlab.cli import options as o
 
-_STRATEGIES = "Also: aot-reversed, aot-shuffled, aot-edges, aot-restated, aot-volatility."
+_STRATEGIES = "Also: fan-out, aot-reversed, aot-shuffled, aot-edges, aot-restated, aot-volatility."
 
 
 def compare(

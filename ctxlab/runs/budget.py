@@ -44,15 +44,17 @@ class Budget:
         return worst_case_usd(model, prompt_tokens, max_tokens, price=self.prices.get(model), details=details)
 
     @contextmanager
-    def reserve(self, model: str, usd: float | None, tokens: int) -> Iterator[Settle]:
-        """Hold a worst case, waiting for calls in flight if they are in the way.
+    def reserve(self, model: str, usd: float | None, tokens: int, at_once: float = math.inf) -> Iterator[Settle]:
+        """Hold a worst case, waiting for calls in flight if they are in the way or `at_once` in number.
 
         Call what it yields with each real usage. If that never happens, as when a stream breaks, the
         bill is unknown and the worst case counts as spent.
         """
         hold, bills = (usd or 0.0, tokens), []
         with self._changed:
-            while self._held and not self._fits(*self._held, hold) and not self.halt.is_set():
+            while self._held and not self.halt.is_set():
+                if len(self._held) < at_once and self._fits(*self._held, hold):
+                    break
                 self._changed.wait()
             if self.halt.is_set():
                 raise BudgetExceeded("The run has stopped.")

@@ -61,6 +61,14 @@ class Recorder:
     def reply_limit(self) -> int:
         return self.max_tokens or getattr(self.model, "max_tokens", LOCAL_MAX_TOKENS)
 
+    @property
+    def max_concurrency(self) -> int:
+        return 1 if self.stand_in else getattr(self.model, "max_concurrency", 1)
+
+    def halt(self) -> None:
+        """Let no further paid call of the run start, on any lane."""
+        self.budget.halt.set()
+
     def count_tokens(self, prompt: Prompt) -> int:
         if self.offline and self.is_hosted:
             return sum(estimate_tokens(block.text, self.name) for block in prompt)
@@ -90,7 +98,9 @@ class Recorder:
             )
             raise
         except CallFailed as error:
-            self.recording.add(replace(call, error=str(error)), request=request)
+            billed = error.usage if self.is_hosted else None
+            known = {"cost_usd": self.budget.cost(self.name, billed, {})} if billed else {}
+            self.recording.add(replace(call, error=str(error)), request=request, **known)
             raise
         bill = {"cost_usd": self.budget.cost(self.name, reply.usage, reply.details)} if self.is_hosted else {}
         self.recording.add(replace(call, reply=reply), request=request, **bill)
@@ -113,7 +123,8 @@ class Recorder:
         return self.model.salted(self.salt) if self.salt and hasattr(self.model, "salted") else self.model
 
     def _paid(self, prompt: Prompt, max_tokens: int) -> Reply:
-        with self.budget.reserve(self.name, *self.worst_case(prompt, max_tokens)) as settle:
+        # Calls queue at the budget, where a halt reaches them, rather than for the model's own slots.
+        with self.budget.reserve(self.name, *self.worst_case(prompt, max_tokens), self.max_concurrency) as settle:
             try:
                 reply: Reply = self.sender.generate(prompt, max_tokens)
             except (CallFailed, DoesNotFit) as error:

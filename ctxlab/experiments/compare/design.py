@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from ctxlab.core import InputError, Prompt
 from ctxlab.strategies.aot import aot
 from ctxlab.strategies.controls import closed_book, gold_only, stuff, stuffed
+from ctxlab.strategies.fan_out import fan_out
 from ctxlab.strategies.hybrid import hybrid
 from ctxlab.strategies.jit import jit
 from ctxlab.strategies.layouts import LAYOUTS
@@ -23,6 +24,7 @@ _BUILT_IN: dict[str, Strategy] = {
     "aot": aot(),
     "jit": jit(),
     "hybrid": hybrid(),
+    "fan-out": fan_out(),
     **CONTROLS,
     **{f"aot-{name}": aot(layout=name) for name in LAYOUTS},
 }
@@ -59,7 +61,7 @@ def named_arms(strategies: Strategies) -> dict[str, Strategy]:
     pairs = strategies.items() if isinstance(strategies, Mapping) else ((None, each) for each in strategies)
     arms: dict[str, Strategy] = {}
     for label, given in pairs:
-        if any(given is factory for factory in (aot, jit, hybrid)):
+        if any(given is factory for factory in (aot, jit, hybrid, fan_out)):
             given = given.__name__  # type: ignore[union-attr]
         if isinstance(given, str):
             given = given.lower().replace("_", "-")

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ctxlab.core import Trace
+from ctxlab.experiments.compare.subagents import read_by_subagents, subagent_cause
 from ctxlab.runs.runner import Trial
 from ctxlab.strategies.tool_loop import call_problem
 from ctxlab.tasks.dataset import Question
@@ -19,6 +20,7 @@ def trial_row(trial: Trial, trace: Trace, scorer: Scorer, verdicts: Mapping[str,
             ended = outcome(answer["text"], answer["stop"], question, lambda *_: bool(judged))
     replies = [call.reply for call in trace if call.reply]
     answered = trial["in_context"] is not None
+    retrieved = [*trial["retrieved"], *read_by_subagents(trace)]
     seconds = [reply.seconds for reply in replies]
     sizes = [reply.details.get("context_tokens", reply.usage.prompt) for reply in replies]
     return {
@@ -26,7 +28,7 @@ def trial_row(trial: Trial, trace: Trace, scorer: Scorer, verdicts: Mapping[str,
         "question_id": question.id,
         "outcome": ended,
         "calls": len(replies),
-        "cause": _cause(ended, question, trial),
+        "cause": _cause(ended, question, trial, trace),
         "repeat": trial["repeat"],
         "kind": question.kind,
         "hops": question.hops,
@@ -34,7 +36,7 @@ def trial_row(trial: Trial, trace: Trace, scorer: Scorer, verdicts: Mapping[str,
         "f1": f1(answer["text"], question) if answered and question.answers else None,
         "abstained": abstains(answer["text"]) if answered else None,
         "faithful": trial.get("supported") if verdicts is None else verdicts.get("supported"),
-        "recall_retrieved": _recall(question, [*trial["retrieved"], *trial["in_context"]]) if answered else None,
+        "recall_retrieved": _recall(question, [*retrieved, *trial["in_context"]]) if answered else None,
         "recall_in_context": _recall(question, trial["in_context"]) if answered else None,
         "documents": len(trial["in_context"]) if answered else None,
         "unused_documents": trial.get("unused"),
@@ -63,7 +65,7 @@ def _recall(question: Question, found: Sequence[str]) -> float | None:
     return sum(hits) / len(hits) if question.hops > 1 else float(any(hits))
 
 
-def _cause(ended: str, question: Question, trial: Trial) -> str | None:
+def _cause(ended: str, question: Question, trial: Trial, trace: Trace) -> str | None:
     if ended in ("correct", "not_scorable", "does_not_fit"):
         return None
     if ended not in ("wrong", "ambiguous"):
@@ -75,6 +77,8 @@ def _cause(ended: str, question: Question, trial: Trial) -> str | None:
     in_context = trial["in_context"] or []
     if _recall(question, in_context) == 1:
         return "present but missed"
+    if lost := subagent_cause(trace, question):
+        return lost
     if _recall(question, [*trial["retrieved"], *in_context]) != 1:
         return "never retrieved"
     return "present but missed" if question.hops == 1 and trial.get("answer_in_snippet") else "retrieved but cut"

@@ -1,7 +1,6 @@
 """Run a comparison."""
 
 import uuid
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
@@ -12,8 +11,9 @@ from typing import Any
 import pandas as pd
 
 from ctxlab.caching.prices import Price
-from ctxlab.core import BudgetExceeded, InputError
+from ctxlab.core import InputError
 from ctxlab.core.text import digest
+from ctxlab.experiments.budgeted import run_within_budget
 from ctxlab.experiments.compare.batches import run_batches
 from ctxlab.experiments.compare.design import DEFAULT_ARMS, Plan, Strategies, applies, fitting_part, named_arms
 from ctxlab.experiments.compare.evidence import answering_call, gold_attention, read_evidence
@@ -107,23 +107,19 @@ def compare(
         "trials": runner.keys,
         "break_even": break_even(asked, index, main, priced_as, price),
     }
-    store.start(**facts)
-    try:
-        _run_trials(runner, main, store, batch, progress)
+
+    def work() -> None:
+        run_trials(runner, main, store, batch, progress)
         if grader:
             facts["judge"] = _run_judge(runner.finished(), grader, store, progress)
-    except BudgetExceeded as stop:
-        warnings.warn(str(stop), stacklevel=2)
-        facts["stopped"] = str(stop)
-    if not (finished := runner.finished()):
-        raise BudgetExceeded(facts["stopped"])
-    result = CompareResult(store.start(**facts, spent_usd=cap.spent_usd), finished, scorer)
+
+    result = CompareResult(*run_within_budget(work, runner, store, cap, facts), scorer)
     if store.folder:
         result.save(store.folder)
     return result
 
 
-def _run_trials(runner: Runner[Plan], main: Recorder, store: Store, batch: bool, progress: bool) -> None:
+def run_trials(runner: Runner[Plan], main: Recorder, store: Store, batch: bool, progress: bool) -> None:
     salts: dict[tuple[str, int], str] = defaultdict(lambda: uuid.uuid4().hex)
     is_local = main.description["kind"] == "local"
     batched: Callable[[Plan], StandIn] | None = None

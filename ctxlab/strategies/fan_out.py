@@ -1,0 +1,166 @@
+"""Fan-out: subagents read in disposable windows, and the orchestrator sees only their short conclusions."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, replace
+
+from ctxlab.core import Block, CallFailed, DoesNotFit, InputError, Model, Prompt, Reply
+from ctxlab.core.order import stable_first
+from ctxlab.core.prompt import Volatility
+from ctxlab.strategies.blocks import ANSWER_RULES, document_blocks, rules_block
+from ctxlab.strategies.protocol import Strategy, StrategyModel
+from ctxlab.tasks.dataset import Document
+from ctxlab.tasks.task import Task
+
+LANE = "subagent"  # numbered from 1: "subagent 1"
+BRIEFING = (
+    rules_block(
+        "You have some of the documents. In one short sentence, give the answer to the question, or else any fact in "
+        'them that helps to find it. If they have none, reply "Nothing relevant".'
+    ),
+)
+_RULES = f"Others read the documents for you. Answer the question from their findings. {ANSWER_RULES}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What one subagent brings back. It has failed if any document went `unread`, and `failures` then says why."""
+
+    subagent: str
+    conclusions: tuple[str, ...] = ()
+    unread: tuple[Document, ...] = ()
+    failures: tuple[str, ...] = ()
+
+
+def fan_out(
+    k: int | None = 20,
+    *,
+    per_subagent: int = 5,
+    per_call: int | None = None,
+    subagent: Model | None = None,
+    briefing: Sequence[Block] = BRIEFING,
+) -> Strategy:
+    """Deal the best `k` matches out to subagents, or the whole corpus if it is no larger or `k` is None.
+
+    The other settings are those of `delegate`.
+    """
+    _check_counts(k=k, per_subagent=per_subagent, per_call=per_call)
+
+    def fan_out(task: Task, model: StrategyModel) -> Iterator[Reply]:
+        whole = k is None or len(task.documents) <= k
+        for question in task:
+            findings = delegate(
+                model,
+                question,
+                task.documents if k is None or whole else task.search(question, k),
+                per_subagent=per_subagent,
+                per_call=per_call,
+                subagent=subagent,
+                briefing=briefing,
+                cache_documents=whole,
+            )
+            yield model.generate(Prompt([rules_block(_RULES), *finding_blocks(findings), Block("question", question)]))
+
+    fan_out.__name__ = "fan-out"
+    return fan_out
+
+
+def delegate(
+    model: StrategyModel,
+    question: str,
+    documents: Sequence[Document],
+    *,
+    per_subagent: int = 5,
+    per_call: int | None = None,
+    subagent: Model | None = None,
+    briefing: Sequence[Block] = BRIEFING,
+    cache_documents: bool = False,
+) -> list[Finding]:
+    """One finding for every `per_subagent` documents, in their order.
+
+    A subagent reads `per_call` documents at a time, by default all of its own, each time in a fresh window that opens
+    with `briefing`. `subagent` is another model to do the reading. `cache_documents` pays only if the same shares will
+    be read again. The first subagent runs alone, so that the briefing is written to the cache once; the rest run as
+    many at a time as the model allows.
+    """
+    _check_counts(per_subagent=per_subagent, per_call=per_call)
+    volatility: Volatility = "conversation" if cache_documents else "request"
+    opening = [replace(block, volatility="static") for block in briefing]
+    stopped = threading.Event()
+
+    def read(number: int, share: Sequence[Document]) -> Finding:
+        finding = Finding(f"{LANE} {number}")
+        reader = model.fork(finding.subagent, subagent)
+        try:
+            for batch in _in_batches(share, per_call or per_subagent):
+                if not stopped.is_set():
+                    blocks = [*opening, *document_blocks(batch, volatility=volatility), Block("question", question)]
+                    finding = _after_reading(finding, reader, Prompt(stable_first(blocks)), batch)
+        except BaseException:
+            stopped.set()
+            raise
+        return finding
+
+    shares = list(enumerate(_in_batches(documents, per_subagent), start=1))
+    at_once = getattr(model.fork(LANE, subagent), "max_concurrency", 1)
+    if at_once == 1 or len(shares) < 3:
+        return [read(*share) for share in shares]
+    first = read(*shares[0])
+    with ThreadPoolExecutor(at_once) as pool:  # leaving it waits for the calls in flight, so their bills are counted
+        try:
+            rest = [pool.submit(read, *share) for share in shares[1:]]
+            for future in as_completed(rest):
+                future.result()
+        except KeyboardInterrupt:
+            stopped.set()
+            getattr(model, "halt", lambda: None)()  # for a worker that is already waiting its turn at the budget
+            raise
+    return [first, *(future.result() for future in rest)]
+
+
+def finding_blocks(findings: Sequence[Finding]) -> list[Block]:
+    """What the orchestrator is told: each subagent's conclusions and, if it failed, what it did not read."""
+    blocks = []
+    for finding in findings:
+        if finding.conclusions:
+            blocks.append(Block(finding.subagent, "\n".join(finding.conclusions)))
+        if finding.unread:
+            unread = "; ".join(f"{d.title} [{d.id}]".strip() for d in finding.unread)
+            notice = (
+                f"A subagent failed ({'; '.join(finding.failures)}). The answer may be in what went unread: {unread}."
+            )
+            blocks.append(Block(f"{finding.subagent} failure", notice))
+    return blocks
+
+
+def why_unusable(reply: Reply) -> str | None:
+    """Why a reply is no conclusion, or None if it is one. An empty reply must not pass for having found nothing."""
+    if reply.stop not in ("end", "cut_off"):
+        return f"it stopped with {reply.stop}"
+    return None if reply.text.strip() else "its reply was empty"
+
+
+def _after_reading(finding: Finding, reader: StrategyModel, prompt: Prompt, batch: Sequence[Document]) -> Finding:
+    try:
+        reply = reader.generate(prompt)
+        failure = why_unusable(reply)
+    except DoesNotFit:
+        failure = "its documents did not fit its window"
+    except CallFailed:
+        failure = "its call ended in an error"
+    if failure:
+        failures = tuple(dict.fromkeys([*finding.failures, failure]))
+        return replace(finding, unread=(*finding.unread, *batch), failures=failures)
+    conclusion = reply.text.strip() + " [cut off]" * (reply.stop == "cut_off")
+    return replace(finding, conclusions=(*finding.conclusions, conclusion))
+
+
+def _in_batches(documents: Sequence[Document], size: int) -> list[Sequence[Document]]:
+    return [documents[start : start + size] for start in range(0, len(documents), size)]
+
+
+def _check_counts(**counts: int | None) -> None:
+    for name, count in counts.items():
+        if (count is not None or name == "per_subagent") and not (isinstance(count, int) and count >= 1):
+            raise InputError(f"{name} is {count!r}; give a number of documents, at least 1.")
