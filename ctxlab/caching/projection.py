@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,11 +24,12 @@ def project(
     model: str = "claude-sonnet-5-5",
     *,
     gap_seconds: float = 5.0,
+    times: Sequence[float] | None = None,
     price: Price | None = None,
     rules: Rules = RULES,
     count: Count | None = None,
 ) -> pd.DataFrame:
-    """One row per call, as if they were sent in order, `gap_seconds` apart, to a cold cache.
+    """One row per call, as if they were sent in order, `gap_seconds` apart or at `times`, to a cold cache.
 
     The columns are input, cache_read, cache_write, output, cost_usd, model, origin ("simulated"), tokens (how the
     prompt was counted: "estimated", or "counted" with `count`), sent and note. Output is estimated from the reply's
@@ -48,7 +49,7 @@ def project(
         except InputError as error:  # a prompt that a local model takes must not stop the run that it prices
             rows.append({"sent": False, "note": f"Claude would reject it. {error}"})
             continue
-        now = number * gap_seconds
+        now = number * gap_seconds if times is None else times[number]
         usage = cache.send(Record(reader.read(body), now), now).simulated
         output = _output_tokens(call.reply, model, rules)
         if usage is None:
@@ -61,6 +62,16 @@ def project(
     frame = pd.DataFrame(rows, columns=[*_TOKENS, "cost_usd", "model", "origin", "tokens", "sent", "note"])
     frame = frame.astype({**dict.fromkeys(_TOKENS, "Int64"), "cost_usd": "float64", "sent": "bool"})
     return frame.assign(model=model, origin="simulated", tokens="counted" if count else "estimated")
+
+
+def uncached_usd(calls: pd.DataFrame, price: Price | None = None) -> float:
+    """What the rows of `project` would cost in all if nothing were cached. NaN if any of it is unknown."""
+    prompts = calls["input"] + calls["cache_read"] + calls["cache_write"]
+    costs = [
+        None if pd.isna(tokens) else cost_usd(model, Usage(input=tokens, output=output), price=price)
+        for model, tokens, output in zip(calls["model"], prompts, calls["output"], strict=True)
+    ]
+    return sum(math.nan if cost is None else cost for cost in costs)
 
 
 def minimum_warnings(prompt: Prompt, model: str, *, rules: Rules = RULES, count: Count | None = None) -> list[str]:
