@@ -76,7 +76,7 @@ def _parse(path: Path, text: str) -> list[Record]:
         whole = DECODER.decode(text)
     except json.JSONDecodeError as error:
         if error.msg != "Extra data" and suffix(path) == ".json":
-            raise _not_json(path, error.lineno, error) from None
+            raise not_json(path, error.lineno, error) from None
         # Not splitlines(), which also splits at separators that may stand inside a JSON string.
         lines = enumerate(text.split("\n"), start=1)
         return [_read_line(path, number, line) for number, line in lines if line.strip()]
@@ -90,7 +90,7 @@ def _read_line(path: Path, number: int, line: str) -> Record:
     try:
         return _record(f"{path.name}, line {number}", DECODER.decode(line))
     except json.JSONDecodeError as error:
-        raise _not_json(path, number, error) from None
+        raise not_json(path, number, error) from None
 
 
 def _record(where: str, value: object) -> Record:
@@ -99,7 +99,7 @@ def _record(where: str, value: object) -> Record:
     return Record(where, value)
 
 
-def _not_json(path: Path, line: int, error: json.JSONDecodeError) -> InputError:
+def not_json(path: Path, line: int, error: json.JSONDecodeError) -> InputError:
     before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :].strip()
     if before.endswith(",") and after.startswith(("]", "}")):
         problem = f"a comma before the closing {after[0]}"

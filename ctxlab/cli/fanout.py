@@ -1,0 +1,66 @@
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ctxlab.cli import options as o
+
+
+def fanout(
+    model: o.ModelName = None,
+    data: o.Data = None,
+    corpus: o.Corpus = None,
+    sizes: Annotated[str, typer.Option(help="The numbers of documents to ask each question of.")] = "5,10,20,50",
+    questions: o.Questions = 20,
+    questions_per_set: Annotated[int, typer.Option(min=1, help="The most questions that share documents.")] = 10,
+    per_subagent: Annotated[int, typer.Option(min=1, help="How many documents each subagent reads.")] = 5,
+    max_tokens: Annotated[int | None, typer.Option(min=1, help="Default: 64 locally, 16,000 on Claude.")] = None,
+    scorer: o.ScorerName = "words",
+    budget: o.BudgetUsd = None,
+    token_budget: o.TokenBudget = None,
+    price: o.PriceList = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the expected cost and send nothing.")] = False,
+    out: o.Out = Path("out/fanout"),
+    seed: o.Seed = 0,
+    dtype: o.Dtype = None,
+    device: o.Device = None,
+    window: o.Window = None,
+) -> None:
+    """Compare subagent fan-out with one window and with JIT, as the documents grow in number."""
+    from ctxlab.experiments.compare.rehearsal import ASSUMED_OUTPUT_TOKENS
+    from ctxlab.experiments.fanout import run
+    from ctxlab.experiments.fanout.result import FanOutResult
+    from ctxlab.tasks.load import load, require_complete
+
+    # Mistakes that are quick to find come before the model is loaded.
+    counts, rates = o.whole_numbers(sizes, "--sizes"), o.parse_price(price)
+    dataset = require_complete(load(data, corpus)) if data or corpus else None
+    warnings.filterwarnings("ignore", "The budget stopped")  # the summary says so
+    result = run.fanout(
+        o.load_model(model, dtype, device, window),
+        dataset,
+        sizes=counts,
+        questions=questions,
+        questions_per_set=questions_per_set,
+        per_subagent=per_subagent,
+        max_tokens=max_tokens,
+        scorer=scorer,
+        budget=budget,
+        token_budget=token_budget,
+        price=rates,
+        dry_run=dry_run,
+        seed=seed,
+        out=out,
+    )
+    if not isinstance(result, FanOutResult):
+        total = result["expected_usd"].sum(skipna=False)
+        typer.echo(result.to_string(index=False, float_format="${:,.4f}".format, na_rep="unknown"))
+        typer.echo(
+            f"\nExpected cost: {f'${total:,.4f}' if total >= 0 else 'unknown'}. Nothing was sent. This assumes up to "
+            f"{ASSUMED_OUTPUT_TOKENS} output tokens a call, very short conclusions, and a search and a fetch a hop."
+        )
+        return
+    o.show(result, out)
+    if result.manifest.get("stopped"):
+        raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""What would recorded conversations have cost under each history policy?"""
