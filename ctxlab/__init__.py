@@ -1,19 +1,45 @@
 """Context engineering, measured: answer quality, attention and cache cost for any prompt layout."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ctxlab.core import Block, CtxlabError, DoesNotFit, Prompt, Reply, Tool, ToolCall, Trace, Usage
-
-if TYPE_CHECKING:
-    from ctxlab.models.local.model import LocalModel
+from ctxlab.core.order import edges_first, stable_first
 
 # Loaded on first use, so that importing ctxlab loads neither torch nor anthropic.
 _LAZY = {
     "LocalModel": "models.local.model",
+    "Claude": "models.claude.model",
+    "Dataset": "tasks.dataset",
+    "Document": "tasks.dataset",
+    "Question": "tasks.dataset",
+    "load": "tasks.load",
+    "knowledge_base": "tasks.knowledge_base",
+    "bm25": "tasks.retrieval",
+    "fused": "tasks.retrieval",
+    "dense": "tasks.dense",
+    "cross_encoder": "tasks.dense",
+    "aot": "strategies.aot",
+    "jit": "strategies.jit",
+    "hybrid": "strategies.hybrid",
+    "document_blocks": "strategies.blocks",
+    "rules_block": "strategies.blocks",
+    "run_tools": "strategies.tool_loop",
+    "position": "experiments.position.sweep",
+    "compare": "experiments.compare.run",
+    "reuse": "experiments.reuse.run",
+    "blend": "experiments.blend",
+    "load_run": "experiments.saved",
+    "measure_reuse": "caching.reuse",
+    "audit": "caching.audit",
+    "record": "caching.recorder",
+    "assert_stable_prefix": "caching.stability",
+    "project": "caching.projection",
+    "Price": "caching.prices",
 }
 
-__all__ = ["Block", "CtxlabError", "DoesNotFit", "LocalModel", "Prompt", "Reply", "Tool", "ToolCall", "Trace", "Usage"]
+__all__ = ["Block", "CtxlabError", "DoesNotFit", "Prompt", "Reply", "Tool", "ToolCall", "Trace", "Usage"]
+__all__ += ["edges_first", "stable_first", *_LAZY]
 
 
 def __getattr__(name: str) -> Any:

@@ -40,3 +40,14 @@ def smol():
 @pytest.fixture(scope="session")
 def gpt2():
     return _hub_model("openai-community/gpt2")
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Drawing is most of the time that saving a small run takes."""
+    from ctxlab.experiments.report import Report
+
+    save = Report.save
+    monkeypatch.setattr(
+        Report, "save", lambda self, folder, trials, _, manifest: save(self, folder, trials, {}, manifest)
+    )

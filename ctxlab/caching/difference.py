@@ -1,14 +1,13 @@
 """Where two requests first differ, and how."""
 
 import json
-from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ctxlab.caching.prefix import Request
 from ctxlab.caching.rules import SECTIONS, Rules
+from ctxlab.core.text import shared_length
 
 _CONTEXT = 24  # characters shown around a difference
 _LONG_LINE = 200
@@ -19,11 +18,6 @@ class Difference:
     cause: str
     place: str
     detail: str
-
-
-def shared_length(first: Sequence[Any], second: Sequence[Any]) -> int:
-    """The length of the common prefix, by bisection: a loop over the characters of long prompts is too slow."""
-    return bisect_left(range(1, min(len(first), len(second)) + 1), True, key=lambda n: first[:n] != second[:n])
 
 
 def stable_text(text: str, other: str) -> str:

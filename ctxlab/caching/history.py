@@ -10,11 +10,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import repeat
 
-from ctxlab.caching.difference import Difference, describe, shared_length, stable_text
+from ctxlab.caching.difference import Difference, describe, stable_text
 from ctxlab.caching.parts import Part
 from ctxlab.caching.prefix import Request
 from ctxlab.caching.rules import Rules
 from ctxlab.caching.tokens import Sizes
+from ctxlab.core.text import shared_length
 
 _SAME_BLOCK = 0.8  # the share of its text that an edited block keeps
 _SAME_REQUEST = 0.5  # the share of what followed that a changed request keeps

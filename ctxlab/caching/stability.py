@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Any, Literal
 
-from ctxlab.caching.difference import describe, shared_length
+from ctxlab.caching.difference import describe
 from ctxlab.caching.prefix import Reader, Request
 from ctxlab.caching.rules import RULES, Rules
 from ctxlab.core import InputError, Prompt
+from ctxlab.core.text import shared_length
 from ctxlab.models.claude.request import as_sent, to_request
 
 Through = Literal["breakpoint", "tools", "system", "end"]

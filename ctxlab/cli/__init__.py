@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ctxlab.cli import audit, compare, data, lab, position
+from ctxlab.cli import audit, compare, data, fanout, lab, position, replay, reuse
 from ctxlab.core import CtxlabError
 
 app = typer.Typer(
@@ -13,11 +13,23 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (position.demo, lab.lab, position.position, compare.compare, audit.audit, data.data):
+for command in (
+    position.demo,
+    lab.lab,
+    position.position,
+    compare.compare,
+    fanout.fanout,
+    replay.replay,
+    reuse.reuse,
+    reuse.blend,
+    audit.audit,
+    data.data,
+):
     app.command()(command)
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except CtxlabError as error:

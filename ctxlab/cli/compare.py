@@ -67,7 +67,8 @@ def compare(
         total = result["expected_usd"].sum(skipna=False)
         typer.echo(result.to_string(index=False, float_format="${:,.4f}".format, na_rep="unknown"))
         typer.echo(
-            f"\nExpected cost: {f'${total:,.4f}' if total >= 0 else 'unknown'}. Nothing was sent. This assumes one search "
+            f"\nExpected cost: {f'${total:,.4f}' if total >= 0 else 'unknown'}. Nothing "
+            "was sent. This assumes one search "
             f"and one fetch a hop, and up to {ASSUMED_OUTPUT_TOKENS} output tokens a call; it leaves out a judge."
         )
         return

@@ -2,14 +2,14 @@
 
 import hashlib
 import json
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
 
 def shared_length(first: Sequence[Any], second: Sequence[Any]) -> int:
-    """The length of the common prefix."""
-    differences = (index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differences, min(len(first), len(second)))
+    """The length of the common prefix, by bisection: a loop over the characters of long prompts is too slow."""
+    return bisect_left(range(1, min(len(first), len(second)) + 1), True, key=lambda n: first[:n] != second[:n])
 
 
 def digest(value: Any) -> str:

@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
-from ctxlab.core import Model
+from ctxlab.core import InputError, Model
+
+if TYPE_CHECKING:
+    from ctxlab.models.local.model import LocalModel
 
 ModelChoice = Model | str | os.PathLike[str] | None
 PRICED_AS = "claude-sonnet-5-5"  # what a local run's calls are priced on, unless the user says otherwise
@@ -23,6 +26,13 @@ def open_model(
 
         return LocalModel(model, dtype=dtype, device=device, window=window)
     return model
+
+
+def open_local_model(model: ModelChoice, purpose: str) -> "LocalModel":
+    opened = open_model(model)
+    if opened.describe()["kind"] != "local":
+        raise InputError(f"{purpose} needs a local model, and {opened.name} is not one. Give a Hugging Face id.")
+    return cast("LocalModel", opened)
 
 
 def labels(description: Mapping[str, Any]) -> dict[str, str]:

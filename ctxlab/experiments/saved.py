@@ -2,13 +2,24 @@
 
 from pathlib import Path
 
+from ctxlab.experiments.blend import BlendResult
 from ctxlab.experiments.compare.result import CompareResult
+from ctxlab.experiments.fanout.result import FanOutResult
 from ctxlab.experiments.position.result import PositionResult
+from ctxlab.experiments.replay.result import ReplayResult
 from ctxlab.experiments.result import Result, read_run
+from ctxlab.experiments.reuse.result import ReuseResult
 from ctxlab.runs.store import Folder, read_manifest
 from ctxlab.tasks.scoring import SCORERS, Scorer
 
-_RESULTS: dict[str, type[Result]] = {"position": PositionResult, "compare": CompareResult}
+_RESULTS: dict[str, type[Result]] = {
+    "position": PositionResult,
+    "compare": CompareResult,
+    "fanout": FanOutResult,
+    "replay": ReplayResult,
+    "reuse": ReuseResult,
+    "blend": BlendResult,
+}
 
 
 def load_run(folder: Folder, *, scorer: str | Scorer | None = None) -> Result:

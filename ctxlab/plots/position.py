@@ -39,7 +39,10 @@ def attention_by_slot(attention: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.fill_between(at, [e.low for e in estimates], [e.high for e in estimates], color=colour, alpha=0.18, lw=0)
         ax.plot(at, [e.value for e in estimates], marker=marker, markersize=5, color=colour, label=label)
     first = attention[attention["block"] == "(first token)"]
-    apart = f"Shown apart: the first token takes {first['mass'].mean():.0%} of all\nattention, {first['vs_uniform'].mean():,.0f} times an even spread"
+    apart = (
+        f"Shown apart: the first token takes {first['mass'].mean():.0%} of all\nattention, "
+        f"{first['vs_uniform'].mean():,.0f} times an even spread"
+    )
     ax.text(0.02, 0.04, apart, transform=ax.transAxes, fontsize=8.5, color=RED)
     ax.set(xlabel=_SLOT, ylabel=_VS_UNIFORM, ylim=(-0.001, None))
     ax.xaxis.set_major_locator(MaxNLocator(_MOST_LABELS, integer=True))

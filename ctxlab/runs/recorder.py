@@ -102,7 +102,8 @@ class Recorder:
             known = {"cost_usd": self.budget.cost(self.name, billed, {})} if billed else {}
             self.recording.add(replace(call, error=str(error)), request=request, **known)
             raise
-        bill = {"cost_usd": self.budget.cost(self.name, reply.usage, reply.details)} if self.is_hosted else {}
+        cost = self.budget.cost(self.name, reply.usage, reply.details) if self.is_hosted else None
+        bill = {"billed_on": self.name, "cost_usd": cost} if self.is_hosted else {}
         self.recording.add(replace(call, reply=reply), request=request, **bill)
         return reply
 

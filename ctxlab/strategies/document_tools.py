@@ -21,19 +21,34 @@ def _tool(name: str, description: str, argument: str) -> Tool:
 
 SEARCH = _tool("search_docs", "Search the documents. Gives the id and a snippet of each match.", "query")
 FETCH = _tool("fetch_chunk", "Read the whole of one document, by the id that a search gave.", "id")
-_EXAMPLE = (
-    Block("question", "When does the Harlow ferry leave on Sundays?"),
-    Block(
-        "search",
-        role="assistant",
-        call=ToolCall("1", SEARCH.name, {"query": "When does the Harlow ferry leave on Sundays"}),
-    ),
-    Block(
-        "matches", "[x41] Harlow ferry: The Sunday timetable is...\n[x7] Harlow pier: Parking is free...", result_of="1"
-    ),
-    Block("fetch", role="assistant", call=ToolCall("2", FETCH.name, {"id": "x41"})),
-    Block("text", "Harlow ferry\nThe Sunday timetable is shorter. The only boat leaves at 7:40.", result_of="2"),
-    Block("answer", "The Harlow ferry leaves at 7:40 on Sundays.", role="assistant"),
+
+
+def _worked(question: str, query: str, matches: str, best: str, text: str, answer: str) -> list[Block]:
+    return [
+        Block("question", question),
+        Block("search", role="assistant", call=ToolCall("1", SEARCH.name, {"query": query})),
+        Block("matches", matches, result_of="1"),
+        Block("fetch", role="assistant", call=ToolCall("2", FETCH.name, {"id": best})),
+        Block("text", text, result_of="2"),
+        Block("answer", answer, role="assistant"),
+    ]
+
+
+# Two, because after only one a small model skips the search and fetches the example's own id.
+_EXAMPLE = _worked(
+    "When does the Harlow ferry leave on Sundays?",
+    "Harlow ferry leave on Sundays",
+    "[x41] Harlow ferry: The Sunday timetable is shorter...\n[x7] Harlow pier: Parking is free...",
+    "x41",
+    "Harlow ferry\nThe Sunday timetable is shorter. The only boat leaves at 7:40.",
+    "The Harlow ferry leaves at 7:40 on Sundays.",
+) + _worked(
+    "Who designed the Tamsin bridge?",
+    "who designed the Tamsin bridge",
+    "[p3] Tamsin bridge: The bridge opened in 1931...\n[p18] River Tamsin: Two bridges cross it...",
+    "p3",
+    "Tamsin bridge\nThe bridge opened in 1931. It was designed by Ilse Varga.",
+    "Ilse Varga designed the Tamsin bridge.",
 )
 
 

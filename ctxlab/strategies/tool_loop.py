@@ -10,7 +10,7 @@ from ctxlab.strategies.protocol import Answer, StrategyModel
 _REPEATED = "You already made this call, and its result is above."
 _MALFORMED = "That tool call could not be read. Write it again correctly, or answer the question."
 # Appended as text: switching tool_choice or removing the tools would lose the cache.
-_CLOSING = "Use no more tools. Answer the question now."
+_CLOSING = "Use no more tools. From what you have read, answer now:"
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ def run_tools(
         raise InputError(f"max_steps is {max_steps}; allow at least 1 call.")
     made: set[str] = set()
     closing = False
+    last_call = Block("closing", f"{_CLOSING}\n{prompt.blocks[-1].text}")  # by then the request is far back
     for steps_left in reversed(range(max_steps)):
         newest = replace(prompt.blocks[-1], cache=prompt.blocks[-1].cache or "5m")
         reply = model.generate(prompt.with_blocks([*prompt.blocks[:-1], newest]))
@@ -46,7 +47,7 @@ def run_tools(
         if reply.stop == "malformed":
             results = [Block("correction", _MALFORMED)]
         closing = steps_left == 1 or all(result.text == _REPEATED for result in results)
-        prompt = prompt.extended([*reply.blocks, *results, *[Block("closing", _CLOSING)] * closing])
+        prompt = prompt.extended([*reply.blocks, *results, *[last_call] * closing])
     return Answer("", "malformed" if reply.stop == "malformed" else "step_cap"), prompt
 
 

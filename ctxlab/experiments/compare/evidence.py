@@ -21,7 +21,9 @@ def answering_call(trace: Trace) -> Call | None:
 
 def context_text(call: Call, question: str) -> str:
     """What the model was shown, without its own words or the question."""
-    shown = (block.text for block in call.prompt if block.role != "assistant" and block.name != "rules")
+    shown = (
+        block.text for block in call.prompt if block.role != "assistant" and block.name not in ("rules", "closing")
+    )
     return "\n\n".join(text for text in shown if text != question)
 
 

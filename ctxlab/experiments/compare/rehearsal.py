@@ -50,14 +50,23 @@ def expected_cost(plans: Sequence[Plan], model: Recorder, priced_as: str, price:
     streams: dict[tuple[str, int], list[Call]] = {}
     for plan in plans:
         streams.setdefault(plan.stream, []).extend(rehearse(plan, model))
-    output, rows = min(ASSUMED_OUTPUT_TOKENS, model.reply_limit), []
+    return cost_of_streams(streams, model, priced_as, price)
+
+
+def cost_of_streams(
+    streams: Mapping[tuple[str, int], Sequence[Call]], model: Recorder, priced_as: str, price: Price | None
+) -> pd.DataFrame:
+    """The same table for calls that have been rehearsed already. Each stream of an arm starts with a cold cache."""
+    output = min(ASSUMED_OUTPUT_TOKENS, model.reply_limit)
+    rows: list[tuple[Any, ...]] = []
     modifiers = getattr(model.model, "price_modifiers", {})
     for (arm, _), calls in streams.items():
         for call, sent in zip(calls, project(calls, priced_as, price=price).to_dict("records"), strict=True):
             if pd.isna(sent["input"]):  # an unknown cache minimum: assume that nothing is cached
                 sent |= {"input": model.count_tokens(call.prompt), "cache_read": 0, "cache_write": 0}
-            usage = Usage(sent["input"], sent["cache_read"], sent["cache_write"], output)
-            if model.window and usage.prompt > model.window:
+            written = max(output, call.reply.usage.output if call.reply else 0)
+            usage = Usage(sent["input"], sent["cache_read"], sent["cache_write"], written)
+            if call.reply is None or (model.window and usage.prompt > model.window):
                 rows.append((arm, 0, 1, 0, 0.0, 0.0))
                 continue
             worst = model.budget.worst_usd(priced_as, usage.prompt, model.reply_limit, modifiers)

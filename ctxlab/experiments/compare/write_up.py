@@ -60,7 +60,8 @@ def write_up(result: "CompareResult") -> Report:
         Section(
             "Accuracy and cost",
             "Brackets and bars are 95% intervals. A trial that does not fit, fails or cannot be scored is left out of "
-            "accuracy; a reply that is cut off, refused or malformed, or a loop that hits its step cap, counts as wrong.",
+            "accuracy; a reply that is cut off, refused or malformed, or a loop that "
+            "hits its step cap, counts as wrong.",
             ["accuracy_against_cost", "causes"],
             headline,
         ),
@@ -69,7 +70,8 @@ def write_up(result: "CompareResult") -> Report:
         ),
         Section(
             "Evidence",
-            "Recall is of the gold documents: among all that any search returned, and in the answering call. A document "
+            "Recall is of the gold documents: among all that any search returned, and "
+            "in the answering call. A document "
             f"is unused if it is not gold, not cited and does not hold the reply. Faithfulness is {faithfulness}. "
             "Attention is from the reply's tokens, over all layers and heads, where a gold document was in the prompt.",
             ["gold_attention"],
@@ -77,7 +79,8 @@ def write_up(result: "CompareResult") -> Report:
         ),
         Section(
             "Cache, latency and break-even",
-            "Each strategy starts with an empty cache. A question is cold if its first call reads nothing from the cache "
+            "Each strategy starts with an empty cache. A question is cold if its first "
+            "call reads nothing from the cache "
             "it is priced under. Latency is the sum of a question's calls. The break-even is simulated on this corpus, "
             "for a JIT loop that wastes no step and a model that does not think.",
             ["break_even"],
@@ -94,7 +97,10 @@ def write_up(result: "CompareResult") -> Report:
 
 
 def _finding(row: Mapping[Any, Any]) -> str:
-    gap = f"{100 * row['accuracy']:+.0f} points ({100 * row['low']:+.0f} to {100 * row['high']:+.0f}; {row['n']} questions)"
+    gap = (
+        f"{100 * row['accuracy']:+.0f} points ({100 * row['low']:+.0f} to "
+        f"{100 * row['high']:+.0f}; {row['n']} questions)"
+    )
     if row["detectable"]:
         verdict = f"{'more' if row['accuracy'] > 0 else 'less'} accurate, {gap}."
     else:
@@ -118,7 +124,8 @@ def _notes(result: "CompareResult") -> list[str]:
     advice = {
         "does_not_fit": "do not fit the window; fit_window=True (--fit-window) compares every arm on a part that does",
         "error": "failed, and will be tried again on a rerun",
-        "not_scorable": "have a long-form answer or none, and are not scorable; long-form answers need judge= (--judge)",
+        "not_scorable": "have a long-form answer or none, and are not scorable; "
+        "long-form answers need judge= (--judge)",
     }
     for ended in UNSCORED:
         if len(arms := trials.loc[trials["outcome"] == ended, "strategy"]):

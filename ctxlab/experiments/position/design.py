@@ -50,7 +50,8 @@ def plan(
         raise InputError(
             f"{dataset.name} has {len(dataset.documents)} documents, not {docs}. Lower docs, or add a corpus."
         )
-    passages, groups = Passages(dataset), []
+    passages = Passages(dataset)
+    groups: list[list[Variant]] = []
     no_gold = too_few = 0
     for question in shuffled(dataset, questions, seed):
         if len(groups) == questions:

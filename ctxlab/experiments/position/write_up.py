@@ -43,7 +43,8 @@ def write_up(result: "PositionResult") -> Report:
         Section(
             "What position does to the answer",
             f"Every question is asked at every position, among the same distractors. Brackets are 95% intervals. The "
-            f"bars in the figures are the paired intervals of the change from position {result.middle}, widened for the "
+            "bars in the figures are the paired intervals of the change from position "
+            f"{result.middle}, widened for the "
             "number of positions: a bar that crosses the grey line shows no detectable change. The log-probability is "
             "that of the first gold answer as the start of the reply.",
             ["accuracy", "logprob"],

@@ -73,6 +73,7 @@ class Pass:
     sequences: slice
     positions: list[list[int]]  # [batch, row]
     probe: range = range(0)  # rows of this pass
+    shift: int = 0  # added to the positions that the model is told
     observer: Callable[..., None] | None = None  # sees each layer's inputs
     layers: list[int] = field(default_factory=list)  # those that called, in order
     probed: dict[int, Tensor] = field(default_factory=dict)  # layer -> [head, key], the mean over the probed rows
@@ -190,7 +191,7 @@ def forward(model: Any, ids: list[list[int]], running: Pass, keep: int = 1) -> T
     try:
         output = model(
             input_ids=input_ids,
-            position_ids=running.position_ids,
+            position_ids=running.position_ids + running.shift,
             # Without a mask, transformers reads a gap in the positions as the start of another sequence.
             attention_mask=torch.ones_like(input_ids),
             use_cache=False,

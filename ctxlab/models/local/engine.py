@@ -1,7 +1,8 @@
 """Prefill and greedy decoding over token ids. One prefill gives attention, a log-probability and an answer."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,10 +14,12 @@ from ctxlab.core import NotEnoughMemory, UnsupportedModel
 from ctxlab.models.local import memory
 from ctxlab.models.local.attend import IMPLEMENTATION, Pass, borrowed, forward
 from ctxlab.models.local.kv_store import KVStore
+from ctxlab.models.local.packing import PackedLinears
 from ctxlab.models.local.prefix_tree import PrefixTree
 from ctxlab.models.local.support import check_support
 
 MAX_BATCH = 16
+_DRAFT_TOKENS = 7
 _STATE_NAMES = ("cache", "past_key_values", "cache_params", "state")
 _LESS_MEMORY = "Use a shorter prompt, a smaller model or dtype, or a lower cache_bytes."
 
@@ -29,6 +32,7 @@ class Job:
     probe: range = range(0)  # query positions, in ids + forced
     choose: Callable[[Tensor], int] = lambda logits: int(logits.argmax())
     finished: Callable[[list[int]], bool] = lambda tokens: False
+    keep: bool = True  # whether the prompt goes into the prefix tree
 
     @property
     def fed(self) -> list[int]:
@@ -57,6 +61,7 @@ class Engine:
         self.model = model
         self.end_tokens = frozenset(end_tokens)
         self.support = check_support(model)
+        self.packed: PackedLinears | None = None
 
     def run(self, jobs: Sequence[Job], tree: PrefixTree) -> list[Result]:
         if any(job.probe for job in jobs) and self.support.why_no_attention:
@@ -68,7 +73,8 @@ class Engine:
         try:
             if self.support.why_no_reuse:
                 return [self._run_stock(job) for job in jobs]
-            with borrowed(self.model, IMPLEMENTATION):
+            # Probing alone is one long prefill, which gains too little from packing to pay its memory.
+            with self.running(pack=any(job.max_tokens or not job.probe for job in jobs)):
                 batches = (jobs[start : start + size] for start in range(0, len(jobs), size))
                 return [result for batch in batches for result in self._run_batch(batch, tree)]
         except torch.OutOfMemoryError as error:
@@ -76,6 +82,20 @@ class Engine:
             raise NotEnoughMemory(
                 f"{self.model.device} ran out of memory at {longest:,} tokens. {_LESS_MEMORY}"
             ) from error
+
+    @contextmanager
+    def running(self, *, pack: bool = True) -> Iterator[None]:
+        """The model as ctxlab runs it. It is put back as it was on any exit."""
+        if pack and self.packed is None:
+            self.packed = PackedLinears(self.model)
+        with borrowed(self.model, IMPLEMENTATION), self.packed.in_use() if self.packed else nullcontext():
+            yield
+
+    def clock(self) -> float:
+        """The time, once the device has finished what it was given."""
+        if self.model.device.type != "cpu":
+            torch.accelerator.synchronize(self.model.device)
+        return time.perf_counter()
 
     def _batch_size(self, jobs: Sequence[Job]) -> int:
         tokens, device = max((job.capacity for job in jobs), default=1), self.model.device
@@ -89,19 +109,19 @@ class Engine:
         results = [self._prefill(job, store, sequence, tree) for sequence, job in enumerate(jobs)]
         self.decode(jobs, results, store)
         for sequence, (job, result) in enumerate(zip(jobs, results, strict=True)):
-            if len(result.tokens) > 1:  # the next turn of a conversation starts with this reply
+            if job.keep and len(result.tokens) > 1:  # the next turn of a conversation starts with this reply
                 tree.insert(job.ids + result.tokens[:-1], store, sequence)
         return results
 
     def _prefill(self, job: Job, store: KVStore, sequence: int, tree: PrefixTree) -> Result:
-        began = time.perf_counter()
+        began = self.clock()
         # The last token is always run, for its logits, and so are the probed ones, for their queries.
         reusable = min(len(job.ids) - 1, job.probe.start if job.probe else len(job.ids))
         start = tree.load(job.ids[:reusable], store, sequence)
         logits, weights = self._forward(job, store, sequence, start)
         result = self.result(job, logits, began)
         result.weights, result.reused = weights, start
-        result.written = len(tree.insert(job.ids, store, sequence))
+        result.written = len(tree.insert(job.ids, store, sequence)) if job.keep else 0
         return result
 
     def _forward(self, job: Job, store: KVStore, sequence: int, start: int) -> tuple[Tensor, np.ndarray | None]:
@@ -122,14 +142,17 @@ class Engine:
 
     def result(self, job: Job, logits: Tensor, began: float) -> Result:
         """From the prefill's last rows of logits, [row, vocabulary]."""
-        self._require_finite(logits.amax(-1), "The output")  # reading a value also waits for the device
-        seconds = time.perf_counter() - began
+        self._require_finite(logits.amax(-1), "The output")
+        seconds = self.clock() - began
         forced = logits.log_softmax(-1)[range(len(job.forced)), job.forced].sum().item() if job.forced else None
         return Result(logits[0].clone(), forced, seconds)
 
     def decode(self, jobs: Sequence[Job], results: Sequence[Result], store: KVStore) -> None:
         """One step for the whole batch at a time. New tokens overwrite the forced ones in the store."""
         going = [self._take(job, result, result.logits) for job, result in zip(jobs, results, strict=True)]
+        if len(jobs) == 1 and going[0]:
+            self._decode_with_drafts(jobs[0], results[0], store)
+            return
         while any(going):
             # A finished sequence runs its last token again, in a slot that nothing reads.
             positions = [[len(job.ids) + len(result.tokens) - 1] for job, result in zip(jobs, results, strict=True)]
@@ -141,6 +164,22 @@ class Engine:
                 for job, result, row, active in zip(jobs, results, logits, going, strict=True)
             ]
 
+    def _decode_with_drafts(self, job: Job, result: Result, store: KVStore) -> None:
+        """Greedy still, in fewer steps: replies copy from their prompt, and checking a few tokens costs about one."""
+        while True:
+            so_far = job.ids + result.tokens
+            draft = _draft(so_far)[: job.max_tokens - len(result.tokens) - 1]
+            positions = list(range(len(so_far) - 1, len(so_far) + len(draft)))
+            logits = forward(self.model, [so_far[-1:] + draft], Pass(store, slice(None), [positions]), len(positions))[
+                0
+            ]
+            self._require_finite(logits.amax(-1), "The output")
+            for row, guess in zip(logits, [*draft, None], strict=True):
+                if not self._take(job, result, row):
+                    return
+                if result.tokens[-1] != guess:
+                    break
+
     def _take(self, job: Job, result: Result, logits: Tensor) -> bool:
         """Choose the next token, and say whether to go on. No sampling or penalty of the checkpoint applies."""
         if job.max_tokens:
@@ -150,7 +189,7 @@ class Engine:
 
     def _run_stock(self, job: Job) -> Result:
         """For a model whose state is not just keys and values: cold passes, and its own cache for decoding."""
-        began, weights = time.perf_counter(), None
+        began, weights = self.clock(), None
         if job.probe:
             with borrowed(self.model, IMPLEMENTATION):
                 _, weights = self._forward(job, KVStore(1, len(job.fed), self.model.device), 0, 0)
@@ -181,3 +220,12 @@ class Engine:
             raise UnsupportedModel(
                 f"{what} is not finite in {dtype}. Load the model with a wider dtype, such as float32."
             )
+
+
+def _draft(ids: list[int]) -> list[int]:
+    """What followed the last few tokens when they last appeared. A shorter match earns a shorter guess."""
+    text = "".join(map(chr, ids))  # for str.rfind
+    for matched, length in ((4, _DRAFT_TOKENS), (2, _DRAFT_TOKENS // 2), (1, 1)):
+        if (start := text.rfind(text[-matched:], 0, len(text) - 1)) >= 0:
+            return ids[start + matched : start + matched + length]
+    return []

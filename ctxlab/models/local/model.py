@@ -203,12 +203,13 @@ class LocalModel:
                 raise InputError(f"The query {query!r} has no tokens. Name a block that has text, or pass answer=.")
         return self._replies.steer(Job(rendered.ids, max_tokens, forced, probe), prompt)
 
-    def _run(self, jobs: Sequence[Job]) -> list[Result]:
+    def _run(self, jobs: Sequence[Job], cache: PrefixTree | None = None) -> list[Result]:
         with self._lock:
             if (version := loading.weights_version(self.model)) != self._weights_version:
-                self.cache.clear()  # its tensors came from other weights
+                self.cache.clear()  # both came from other weights
+                self._engine.packed = None
                 self._weights_version = version
-            return self._engine.run(jobs, self.cache)
+            return self._engine.run(jobs, cache or self.cache)
 
     def _answer_ids(self, rendered: Rendered, answer: str) -> list[int]:
         if not (ids := self._renderer.continuation(rendered, answer) if answer else []):

@@ -67,7 +67,7 @@ class PrefixTree:
         node, start = self._root, 0
         while start < len(ids) and ids[start] in node.children:
             node = node.children[ids[start]]
-            length = shared_length(node.ids, ids[start : start + len(node.ids)])
+            length = shared_length(node.ids, list(ids[start : start + len(node.ids)]))
             yield node, length
             if length < len(node.ids):
                 return

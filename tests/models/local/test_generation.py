@@ -57,7 +57,8 @@ def test_one_prefill_gives_all_three_measures():
     model.model.model.embed_tokens.register_forward_hook(lambda _, inputs, __: widths.append(inputs[0].shape[1]))
     prompt = ask("Where?")
     (reading,) = model.read([prompt], answer="left", query="question", max_tokens=3)
-    assert widths == [reading.reply.usage.prompt + 3, 1, 1]
+    assert widths[0] == reading.reply.usage.prompt + 3
+    assert sum(widths[1:]) <= 3
     full, _ = eager(model.model, model.render(prompt).ids)
     torch.testing.assert_close(torch.tensor(reading.attention.weights), full[:, :, reading.attention.rows].mean(2))
 
@@ -184,3 +185,26 @@ def test_a_trained_model_answers_as_generate_does(smol):
     ids = torch.tensor([smol.render(prompt).ids])
     expected = smol.model.generate(ids, max_new_tokens=12, do_sample=False)[0, ids.shape[1] :]
     assert smol.generate(prompt, max_tokens=12).text == smol.tokenizer.decode(expected, skip_special_tokens=True)
+
+
+def test_drafting_from_the_prompt_gives_the_greedy_answer_in_fewer_steps(smol):
+    prompt, steps = ask("Repeat the first sentence of the text above."), []
+    hook = smol.model.lm_head.register_forward_hook(lambda *_: steps.append(1))
+    reply = smol.generate(prompt, 16)
+    hook.remove()
+    ids = torch.tensor([smol.render(prompt).ids])
+    expected = smol.model.generate(ids, max_new_tokens=16, do_sample=False)[0, ids.shape[1] :]
+    assert reply.text == smol.tokenizer.decode(expected, skip_special_tokens=True)
+    assert len(steps) < reply.usage.output - 3
+
+
+def test_packed_bf16_weights_give_the_stock_logits_follow_changes_and_leave_no_mark():
+    weights = tiny_model("qwen2").bfloat16()
+    model = LocalModel(weights, byte_tokenizer())
+    for _ in range(2):
+        with torch.no_grad():
+            weights.lm_head.weight.neg_()
+            logits = weights(torch.tensor([model.render(ask("A?")).ids])).logits[0, -1].float()
+        expected = logits.log_softmax(-1)[model.tokenizer.encode("x")[0]].item()
+        assert model.logprob(ask("A?"), "x") == pytest.approx(expected, abs=0.15)
+    assert not any("forward" in vars(module) for module in weights.modules())

@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test lab gpu
+
+demo: $(INSTALLED)
+	$(BIN)/ctxlab demo
+
+test: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+lab: $(INSTALLED)
+	$(BIN)/ctxlab lab notebooks
+
+# Installs nothing: it uses the torch that the GPU machine already has.
+gpu:
+	$(PYTHON) -m benchmarks.gpu
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

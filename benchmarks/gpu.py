@@ -1,0 +1,128 @@
+"""The GPU tests and benchmarks, on random weights in the shape of an 8B Llama: python -m benchmarks.gpu
+
+It downloads nothing and needs only torch, transformers, numpy and pandas. `--tiny --device cpu` checks the script.
+"""
+
+import argparse
+import random
+import string
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+import ctxlab as cl
+from benchmarks.harness import medians, plain_generate, setting
+from benchmarks.probe import PLAIN, PROBE, ways
+from tests.support.tiny import byte_tokenizer, eager, greedy, tiny_model
+
+LLAMA_8B = {
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "head_dim": 128,
+    "vocab_size": 128256,
+    "max_position_embeddings": 131072,
+    "initializer_range": 0.02,
+}
+
+
+def variants(passage_tokens: int, seed: int) -> list[cl.Prompt]:
+    """Ten passages of random letters, with one of them at five positions."""
+    rng = random.Random(seed)
+    gold, *others = ("".join(rng.choices(string.ascii_lowercase, k=passage_tokens)) for _ in range(10))
+    orders = ([*others[:at], gold, *others[at:]] for at in (0, 2, 5, 7, 9))
+    question = cl.Block("question", "Which one is it?")
+    return [cl.Prompt([*(cl.Block(f"slot {n}", text) for n, text in enumerate(order)), question]) for order in orders]
+
+
+def test_against_eager_attention_and_cold_passes(device: str) -> None:
+    for family in ("llama", "qwen3", "mistral", "gemma2", "gpt2"):
+        model, prompts = cl.LocalModel(tiny_model(family).to(device), byte_tokenizer()), variants(12, seed=0)
+        assert model.why_no_reuse is None, model.why_no_reuse
+        for prompt, reading in zip(prompts, model.read(prompts, query="question", max_tokens=4), strict=True):
+            ids = model.render(prompt).ids
+            expected = eager(model.model, ids)[0][:, :, reading.attention.rows].mean(2)
+            np.testing.assert_allclose(reading.attention.weights, expected, atol=1e-5, rtol=0)
+            answer = [token for token in greedy(model.model, ids, 4) if token != model.tokenizer.eos_token_id]
+            assert reading.reply.text == model.tokenizer.decode(answer)
+        print(f"ok: {family} matches eager attention and cold passes in float32")
+
+
+def test_reuse_in_bfloat16(model: Any) -> None:
+    from ctxlab.models.local.replay import Drift, Replayer
+
+    first, second = (model.render(prompt).ids for prompt in variants(60, seed=1)[3:])
+    replayer = Replayer(model, 2**31, repeats=1)
+    replayer.warm(first)
+    warm = replayer.warm(second)
+    drift = Drift.between(replayer.cold(second).logits, warm.logits, model.dtype)
+    assert warm.reused > 400 and drift.matches_cold, (warm.reused, drift)
+    print(f"ok: {warm.reused} reused tokens move a logit by {drift.max_logit_difference:.3f}")
+
+
+def peak_bytes(work: Callable[[], Any]) -> float:
+    if not torch.cuda.is_available():
+        return float("nan")
+    torch.cuda.reset_peak_memory_stats()
+    with torch.inference_mode():
+        work()
+    return float(torch.cuda.max_memory_allocated())
+
+
+def benchmark_probe(model: Any, tokens: int) -> None:
+    compared = {name: ways(model, tokens)[name] for name in (PLAIN, PROBE)}
+    times, peaks = medians(compared, repeats=2), {name: peak_bytes(work) for name, work in compared.items()}
+    print(
+        f"probe at {tokens:,} tokens: {times[PROBE]:.2f} s, {times[PROBE] / times[PLAIN]:.2f} times a plain pass; "
+        f"{peaks[PROBE] / 1e9:.1f} GB, {peaks[PROBE] / peaks[PLAIN]:.2f} times"
+    )
+
+
+def benchmark_sweep(model: Any, questions: int) -> None:
+    groups = [variants(140, seed) for seed in range(questions)]
+    batches = [[model.render(prompt).ids for prompt in group] for group in groups]
+
+    def ours() -> None:
+        model.cache.clear()
+        for group in groups:
+            model.read(group, answer="gold", query="question", max_tokens=20)
+
+    def looped() -> None:
+        for ids in (ids for batch in batches for ids in batch):
+            plain_generate(model, [ids], 20)
+
+    times = medians(
+        {"ours": ours, "looped": looped, "batched": lambda: [plain_generate(model, b, 20) for b in batches]}, 1
+    )
+    print(
+        f"sweep of {5 * questions} prompts: {times['ours']:.2f} s, "
+        f"{times['looped'] / times['ours']:.2f} times as fast as "
+        f"a generate loop and {times['batched'] / times['ours']:.2f} times as fast as batched generate"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--tiny", action="store_true", help="a tiny model and short prompts; its times mean nothing")
+    parser.add_argument("--tokens", type=int, nargs="+", default=[4096, 32_000, 128_000])
+    options = parser.parse_args()
+    if options.device.startswith("cuda") and not torch.cuda.is_available():
+        raise SystemExit("There is no CUDA device here. To check only the script, add: --tiny --device cpu")
+    test_against_eager_attention_and_cold_passes(options.device)
+    with torch.device(options.device):
+        weights = tiny_model("llama", dtype=torch.bfloat16, **({} if options.tiny else LLAMA_8B))
+    model = cl.LocalModel(weights, byte_tokenizer(), cache_bytes=2**31)
+    print(f"{setting(model)}, {weights.num_parameters():,} random parameters")
+    test_reuse_in_bfloat16(model)
+    benchmark_sweep(model, 1 if options.tiny else 4)
+    for tokens in [512] if options.tiny else options.tokens:
+        benchmark_probe(model, tokens)
+
+
+if __name__ == "__main__":
+    main()

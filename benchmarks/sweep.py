@@ -1,0 +1,40 @@
+"""The position sweep against a plain generate loop on the same prompts: python -m benchmarks.sweep --data FILE
+
+ctxlab's time is the whole of `position`: choosing distractors, rendering, and all three measures. The loop gets its
+token ids ready made and gives only the answers. Neither includes loading the model or the data, or the controls.
+"""
+
+import argparse
+
+import ctxlab as cl
+from benchmarks.harness import MODEL, plain_generate, seconds, setting
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", help="the Lost in the Middle NQ file; default: the built-in data")
+    parser.add_argument("--questions", type=int, default=12)
+    options = parser.parse_args()
+    model, dataset, runs = cl.LocalModel(MODEL, dtype="bfloat16"), cl.load(options.data), []
+
+    def sweep(questions: int, seed: int) -> None:
+        model.cache.clear()
+        runs.append(cl.position(model, dataset, questions=questions, controls=False, seed=seed, progress=False))
+
+    sweep(1, seed=1)  # both warm up on another question
+    plain_generate(model, [model.render(runs[0].traces[0].calls[0].prompt).ids], 20)
+    ours = seconds(lambda: sweep(options.questions, seed=0))
+    calls = [trace.calls[0] for trace in runs[-1].traces]
+    prompts, answers = [model.render(call.prompt).ids for call in calls], []
+    plain = seconds(lambda: answers.extend(plain_generate(model, [ids], 20)[0] for ids in prompts))
+
+    texts = model.tokenizer.batch_decode(answers, skip_special_tokens=True)
+    same = sum(text == call.reply.text for text, call in zip(texts, calls, strict=True))
+    print(f"{setting(model)}; {len(prompts)} prompts of {sum(map(len, prompts)) / len(prompts):,.0f} tokens")
+    print(f"generate loop {plain:.1f} s for {sum(map(len, answers))} new tokens")
+    print(f"ctxlab        {ours:.1f} s for {sum(call.reply.usage.output for call in calls)} new tokens")
+    print(f"{plain / ours:.2f} times as fast; {same} of {len(prompts)} replies are identical in bfloat16")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,196 @@
+import random
+import subprocess
+import sys
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+import ctxlab as cl
+from ctxlab.core import CallFailed, InputError
+from tests.support.sheds import perfect, sheds
+from tests.support.stand_in import StandIn, stopped
+from tests.support.tiny import eager, tiny_local
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+
+
+def compare(model, data=None, **settings):
+    return cl.compare(model, data or sheds(), **{"strategies": "aot", "progress": False, **settings})
+
+
+def test_the_controls_bracket_the_task_and_a_misfit_is_not_a_wrong_answer():
+    result = compare(StandIn(perfect, window=170), strategies="aot,closed-book,gold-only,stuff")
+    summary = result.summary.set_index("strategy")
+    assert list(summary["accuracy"][:3]) == [1, 0, 1]
+    assert (summary.loc["stuff", "scored"], summary.loc["stuff", "trials"]) == (0, 12)
+    assert result.trials.query("strategy == 'stuff'")["peak_context"].min() > 106
+    assert "closed-book against aot: less accurate, -100 points" in repr(result)
+
+    fitted = compare(StandIn(perfect, window=170), strategies="aot,stuff", fit_window=True)
+    assert list(fitted.summary["accuracy"]) == [1, 1]
+    assert fitted.manifest["settings"]["documents"] == fitted.summary["scored"][0] == 8
+
+
+def test_every_outcome_is_shown_with_its_denominator():
+    endings = iter(
+        [None] * 5 + ["9", stopped("refusal"), stopped("cut_off"), stopped("cut_off"), CallFailed("Overloaded")]
+    )
+
+    def respond(prompt):
+        if isinstance(ending := next(endings), Exception):
+            raise ending
+        return ending or perfect(prompt)
+
+    result = compare(StandIn(respond), questions=10)
+    assert result.trials["outcome"].value_counts().to_dict() == {
+        "correct": 5,
+        "cut_off": 2,
+        "wrong": 1,
+        "refused": 1,
+        "error": 1,
+    }
+    assert list(result.summary.iloc[0][["accuracy", "scored", "trials"]]) == [5 / 9, 9, 10]
+    assert "1 trials (aot) failed" in repr(result)
+
+
+def test_unequal_failure_rates_are_flagged():
+    model = StandIn(lambda prompt: stopped("cut_off") if len(prompt) > 4 else perfect(prompt))
+    assert "The rate of cut_off differs" in repr(compare(model, strategies="aot,gold-only"))
+
+
+def test_each_wrong_answer_gets_its_cause():
+    def unlabelled(question, documents):
+        return [cl.Block("all", " ".join(document.text for document in documents) + question)]
+
+    arms = {
+        "never retrieved": "closed-book",
+        "retrieved but cut": cl.aot(1, rerank=lambda _, found: found[::-1]),
+        "present but missed": cl.aot(layout=unlabelled),
+    }
+    trials = compare(StandIn(lambda _: "1"), strategies=arms).trials
+    assert (trials["cause"] == trials["strategy"]).all()
+    recalls = trials.groupby("strategy", sort=False)[["recall_retrieved", "recall_in_context"]].mean()
+    assert recalls.to_numpy().tolist() == [[0, 0], [1, 0], [1, 1]]
+    no_gold = replace(sheds(), questions=(replace(sheds().questions[0], gold=()),))
+    assert list(compare(StandIn(lambda _: "1"), no_gold).trials["cause"]) == ["unknown"]
+
+
+def test_faithfulness_and_abstention():
+    data = sheds()
+    data = replace(
+        data, questions=(*data.questions[:2], cl.Question("u", "What is the code of shed zz?", answerable=False))
+    )
+    honest, inventive = (compare(StandIn(reply), data).summary.iloc[0] for reply in (perfect, lambda _: "It is 1234."))
+    assert list(honest[["faithful", "abstention", "wrongly_abstained", "accuracy"]]) == [1, 1, 0, 1]
+    assert list(inventive[["faithful", "abstention"]]) == [0, 0]
+
+
+def test_long_answers_need_the_judge_which_reruns_no_strategy(tmp_path):
+    data = replace(
+        sheds(), questions=tuple(replace(q, answers=("Open the door. " * 15,)) for q in sheds().questions[:3])
+    )
+    model = StandIn(perfect)
+    assert set(compare(model, data, out=tmp_path).trials["outcome"]) == {"not_scorable"}
+    verdicts = iter(['{"verdict": "yes"}'] * 2 + ['{"verdict": "no"}'] * 2 + ["Perhaps"] * 2)
+    result = compare(model, data, out=tmp_path, judge=StandIn(lambda _: next(verdicts), "grader"))
+    assert list(result.trials["outcome"]) == ["correct", "wrong", "not_scorable"]
+    assert len(model.prompts) == 3
+    assert "model-judged, by grader" in repr(cl.load_run(tmp_path))
+
+
+def test_a_resumed_run_never_reuses_a_trial_whose_strategy_data_or_model_changed(tmp_path):
+    cell = {"cl": cl}
+    source = (
+        "def mine(task, model):\n"
+        "    for question in task:\n"
+        "        reply = model.generate(cl.Prompt([*helper(task.search(question, K)), cl.Block('q', question)]))\n"
+        "        yield reply.text\n"
+    )
+
+    def replayed(edit, data=None, name="stand-in"):
+        exec(edit, cell)
+        return (
+            compare(StandIn(perfect, name), data, strategies=cell["mine"], questions=2, out=tmp_path)
+            .trials["replayed"]
+            .sum()
+        )
+
+    assert replayed("K = 2\nhelper = cl.document_blocks\n" + source) == 0
+    assert replayed("# only a comment\n" + source) == 2
+    assert replayed("K = 3") == 0
+    assert replayed("helper = lambda found: cl.document_blocks(found[::-1])") == 0
+    assert replayed(source.replace("reply.text", "reply.text[1:]")) == 0
+    assert replayed(source.replace("question)]))", "question)]), 5)").replace("reply.text", "reply.text[1:]")) == 0
+    assert replayed("", name="another") == 0
+    assert replayed("", replace(sheds(), documents=sheds(13).documents)) == 0
+    assert replayed("") == 2
+
+
+def test_a_killed_process_loses_only_the_trial_in_flight(tmp_path):
+    script = (
+        "import os, signal, sys, ctxlab as cl\n"
+        "from tests.support.sheds import *\nfrom tests.support.stand_in import StandIn\n"
+        "model = StandIn(lambda p: os.kill(os.getpid(), signal.SIGKILL) if len(model.prompts) == 8 else perfect(p))\n"
+        "cl.compare(model, sheds(), strategies='aot', out=sys.argv[1])"
+    )
+    assert subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True).returncode == -9
+    model = StandIn(perfect)
+    assert compare(model, out=tmp_path).trials["correct"].sum() == 12
+    assert len(model.prompts) == 5
+
+
+def test_a_real_regression_fails_and_noise_passes(tmp_path):
+    def noisy(seed, skill):
+        rng = random.Random(seed)
+        return StandIn(lambda prompt: perfect(prompt) if rng.random() < skill else "1")
+
+    settings = {"data": sheds(60), "questions": 60}
+    compare(noisy(0, 0.8), out=tmp_path, **settings)
+    compare(noisy(1, 0.8), **settings).assert_no_regression(tmp_path, cost_tolerance=0.05)
+    with pytest.raises(AssertionError, match="aot: accuracy changed by -"):
+        compare(noisy(1, 0.3), **settings).assert_no_regression(tmp_path)
+    with pytest.raises(AssertionError, match="aot: accuracy changed by -"):
+        compare(StandIn(perfect, window=70), **settings).assert_no_regression(tmp_path)
+    with pytest.raises(AssertionError, match="aot: cost rose"):
+        compare(noisy(0, 0.8), strategies=cl.aot(10), **settings).assert_no_regression(tmp_path, cost_tolerance=0.05)
+    with pytest.raises(InputError, match="in common"):
+        compare(noisy(0, 0.8), strategies="gold-only").assert_no_regression(tmp_path)
+
+
+def test_repeats_do_not_narrow_an_interval_as_if_they_were_questions():
+    once, often = (compare(StandIn(perfect), repeats=n).summary.iloc[0] for n in (1, 4))
+    assert (often["scored"], often["low"]) == (48, once["low"])
+
+
+def test_users_text_stays_text_in_the_exports(tmp_path, monkeypatch):
+    monkeypatch.undo()  # this one draws its figures
+    name = "<script>cost $5 to $9^_"
+    compare(StandIn(lambda _: "=HYPERLINK(1)"), strategies={name: "aot"}, questions=2, out=tmp_path)
+    assert list(pd.read_csv(tmp_path / "trials.csv"))[:5] == ["strategy", "question_id", "outcome", "correct", "calls"]
+    assert set(pd.read_csv(tmp_path / "trials.csv")["reply"]) == {"'=HYPERLINK(1)"}
+    page = (tmp_path / "report.html").read_text()
+    assert "<script" not in page
+    assert "&lt;script&gt;cost" in page
+
+
+def test_a_local_run_has_all_three_readings_and_arms_do_not_warm_each_other():
+    model = tiny_local()
+    result = compare(model, strategies={"one": "aot", "two": "aot"}, questions=2, max_tokens=1)
+    trials = result.trials
+    assert list(trials["cache_read"][:2]) == list(trials["cache_read"][2:])
+    assert trials["cache_read"][0] == 0 < trials["cache_read"][1]
+    assert (set(trials["origin"]), set(trials["cost_origin"])) == ({"measured"}, {"simulated"})
+    call = result.traces[0].calls[0]
+    assert trials["cost_usd"][0] == cl.project([call])["cost_usd"][0] > 0
+    rendered = model.render(call.prompt)
+    full, _ = eager(model.model, rendered.ids + model.tokenizer.encode(call.reply.text)[:-1])
+    gold = rendered.spans["doc " + trials["question_id"][0].replace("q", "d")]
+    expected = full[:, :, len(rendered.ids) - 1 :][..., gold].sum(-1).mean().item()
+    assert trials["gold_attention"][0] == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_break_even_rises_with_k_and_with_hops():
+    costs = compare(StandIn(perfect), questions=2).break_even
+    assert set(costs["origin"]) == {"simulated"}
+    assert all(rows["cost_usd"].is_monotonic_increasing and len(rows) >= 4 for _, rows in costs.groupby("strategy"))
