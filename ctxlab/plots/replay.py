@@ -23,7 +23,7 @@ def cost_change(summary: pd.DataFrame, ax: Axes | None = None, *, cached: bool =
     ax = prepare(ax, summary, "Bill with prompt caching" if cached else "Bill with no cache")
     name = "change" if cached else "uncached_change"
     swept_lines(ax, summary, "policy", "window", name, (f"{name}_low", f"{name}_high"))
-    ax.set(xlabel="Window (tokens)", ylabel="Against the full history, with 95% interval")
+    ax.set(xlabel="Window (tokens)", ylabel="Against the full history (95% interval)")
     ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(100 * value, 2):+g}%" if value else "0"))
     legend_below(ax, columns=3)
     return ax

@@ -19,7 +19,7 @@ _MESSAGES = ("messages", "traj", "trajectory", "conversation", "history")
 _WRAPPERS = ("conversations", "transcripts", "data", "request", "body", "params")
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _SPACE = re.compile(r"\s*")
-_DECODER = json.JSONDecoder(strict=False)
+_DECODER = json.JSONDecoder(strict=False, parse_constant=str)  # Python logs NaN, which no request may hold
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def _as_json(source: Any) -> Any:
             return value.to_dict()
         raise InputError(f"Cannot read a {type(value).__name__} as a transcript. Pass a path, or lists and dicts.")
 
-    return json.loads(json.dumps(source, default=plain))
+    return _DECODER.decode(json.dumps(source, default=plain))
 
 
 def _read_path(path: Path) -> list[tuple[str, Any]]:
@@ -83,7 +83,7 @@ def _read_path(path: Path) -> list[tuple[str, Any]]:
 
 
 def _read_file(path: Path, name: str) -> list[tuple[str, Any]]:
-    """Each JSON value in the file. A file of nothing but messages is one conversation."""
+    """Each JSON value in the file. A file of single messages is one conversation."""
     text, values = read_text(path), []
     position, line, counted = 0, 1, 0
     while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
@@ -93,7 +93,7 @@ def _read_file(path: Path, name: str) -> list[tuple[str, Any]]:
         except json.JSONDecodeError as error:
             raise not_json(path, error.lineno, error) from None
         values.append((f"{name}, line {line}", value))
-    if values and _is_message(values[0][1]):
+    if any(_is_message(value) for _, value in values):
         return [(name, [value for _, value in values])]
     return [(name, values[0][1])] if len(values) == 1 else values
 

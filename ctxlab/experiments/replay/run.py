@@ -62,7 +62,9 @@ def replay(
             f"{PRICED_AS}; price= (--price) sets other rates for it."
         )
     store, source = Store(out, "replay"), read_transcripts(transcripts)
-    model = StandIn(priced_as, None, summary_tokens, Pace(gap_seconds, step_seconds), Reader())
+    # Each call follows a reply. With no gap, the cache would take them for concurrent requests, which miss each other.
+    pace = Pace(*(max(seconds, 2 * RULES.first_token_seconds) for seconds in (gap_seconds, step_seconds)))
+    model = StandIn(priced_as, None, summary_tokens, pace, Reader())
 
     unedited = [
         _bill(each, play(each, keep_everything, trigger, model), priced_as, price) for each in source.conversations

@@ -61,7 +61,7 @@ def _message(where: str, message: Any, notes: Counter[str]) -> Iterator[Block]:
     yield from _content(where, message.get("content") or message.get("refusal"), _ROLES[role], notes)
     calls = _objects(where, "tool_calls", message.get("tool_calls"))
     for call in [*calls, *([{"function": message["function_call"]}] if message.get("function_call") else [])]:
-        function = call.get("function") if isinstance(call.get("function"), dict) else call
+        function = call["function"] if isinstance(call.get("function"), dict) else call
         yield _call(where, role, call.get("id"), function.get("name"), function.get("arguments", function.get("args")))
 
 
