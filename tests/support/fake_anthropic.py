@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import anthropic
 
 from tests.support import anthropic_rules as rules
+from tests.support import context_management
 from tests.support.anthropic_rules import Rejected
 
 KEY = "dummy-key-for-the-fake-server"
@@ -100,8 +101,11 @@ class FakeAnthropic:
 
     def _create(self, body, beta, tier="standard"):
         rules.check(body, allowed=rules.SENDABLE | (rules.BETA_FIELDS if beta else set()))
-        parts = rules.parts_of(body)
-        size = sum(rules.tokens(block) for _, block in parts)
+        parts = rules.parts_of(body)  # thinking is bound to what was sent, whatever the server then edits
+        body, applied, must_compact = context_management.managed(body, beta)
+        if must_compact:
+            return self._compact(body, beta, tier)
+        size = context_management.size(body)
         rules.require(size <= self.window, f"prompt is too long: {size} tokens > {self.window} maximum")
         with self._lock:
             usage, written = rules.bill(body, self.cache, self.cache_minimum)
@@ -124,11 +128,25 @@ class FakeAnthropic:
             "model": body["model"],
             "stop_reason": stop_reason,
             "stop_sequence": None,
+            **({"context_management": {"applied_edits": applied}} if applied else {}),
             **fields,
             "content": content,
             "usage": {**usage, "output_tokens": output, "service_tier": tier, **fields.get("usage", {})},
         }
         self.messages.append(message)
+        return message
+
+    def _compact(self, body, beta, tier):
+        """Two passes, billed as one message whose totals leave out the first, as the service's do."""
+        plain = {key: value for key, value in body.items() if key != "context_management"}
+        asking = [*body["messages"], {"role": "user", "content": context_management.SUMMARY_REQUEST}]
+        summary = self._create({**plain, "messages": asking}, beta, tier)
+        self.messages.remove(summary)
+        text = summary["content"][-1]["text"]
+        message = self._create({**plain, "messages": [{"role": "user", "content": text}]}, beta, tier)
+        message["content"].insert(0, {"type": "compaction", "content": text})
+        passes = [{"type": "compaction", **summary["usage"]}, {"type": "message", **message["usage"]}]
+        message["usage"]["iterations"] = passes
         return message
 
     def _write(self, wanted, parts, max_tokens):
@@ -156,7 +174,7 @@ class FakeAnthropic:
     def _count(self, body, beta):
         self.counted.append(body)
         rules.check(body, allowed=rules.COUNTABLE | (rules.BETA_FIELDS if beta else set()))
-        return {"input_tokens": sum(rules.tokens(block) for _, block in rules.parts_of(body))}
+        return {"input_tokens": context_management.size(context_management.managed(body, beta)[0])}
 
     def _submit(self, entries, beta):
         keys = [entry["custom_id"] for entry in entries]
@@ -220,7 +238,8 @@ def _events(message):
         yield {"type": "content_block_stop", "index": index}
     delta = {key: message.get(key) for key in ("stop_reason", "stop_sequence", "stop_details")}
     totals = {key: value for key, value in usage.items() if key.endswith("_tokens") or key == "iterations"}
-    yield {"type": "message_delta", "delta": delta, "usage": totals}
+    edits = {key: message[key] for key in ("context_management",) if key in message}
+    yield {"type": "message_delta", "delta": delta, "usage": totals, **edits}
     yield {"type": "message_stop"}
 
 

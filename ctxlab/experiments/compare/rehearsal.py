@@ -46,7 +46,7 @@ def rehearse(plan: Plan, model: Recorder, hops: int | None = None) -> list[Call]
 
 
 def expected_cost(plans: Sequence[Plan], model: Recorder, priced_as: str, price: Price | None) -> pd.DataFrame:
-    """Per arm: the calls, tokens and dollars to expect, and the cost if nothing were cached and every reply ran full."""
+    """Per arm: the calls, tokens and dollars to expect, and the worst case for those same calls."""
     streams: dict[tuple[str, int], list[Call]] = {}
     for plan in plans:
         streams.setdefault(plan.stream, []).extend(rehearse(plan, model))

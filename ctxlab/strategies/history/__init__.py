@@ -5,7 +5,16 @@ holds a conversation and puts the two together.
 """
 
 from ctxlab.strategies.history.history import Edit, History
-from ctxlab.strategies.history.policies import Policy, Rejected, clip, first_of, keep_everything, mask, truncate
+from ctxlab.strategies.history.policies import (
+    Policy,
+    Rejected,
+    clip,
+    escalate,
+    keep_everything,
+    mask,
+    reload_index,
+    truncate,
+)
 from ctxlab.strategies.history.summaries import compact, summarise
 from ctxlab.strategies.history.trigger import Trigger
 
@@ -17,9 +26,10 @@ __all__ = [
     "Trigger",
     "clip",
     "compact",
-    "first_of",
+    "escalate",
     "keep_everything",
     "mask",
+    "reload_index",
     "summarise",
     "truncate",
 ]

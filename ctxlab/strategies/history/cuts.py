@@ -10,7 +10,7 @@ from ctxlab.core.text import shared_length
 from ctxlab.strategies.history.sizes import shares, size
 from ctxlab.strategies.protocol import StrategyModel
 
-SUMMARY = "history summary"  # the name of the block that stands in for what was cut
+SUMMARY, INDEX = "history summary", "history index"  # the names of the blocks that stand in for what was cut
 
 
 def stable_length(blocks: Sequence[Block]) -> int:
@@ -20,7 +20,7 @@ def stable_length(blocks: Sequence[Block]) -> int:
 
 def is_message(block: Block) -> bool:
     """Whether it is something that the user said, rather than a tool's result or a summary."""
-    return block.role == "user" and block.kind == "text" and block.name != SUMMARY
+    return block.role == "user" and block.kind == "text" and block.name not in (SUMMARY, INDEX)
 
 
 def is_thinking(block: Block) -> bool:
@@ -66,7 +66,7 @@ def cut_at(prompt: Prompt, point: int, stand_in: Sequence[Block] = ()) -> Prompt
             elif request:
                 break
         if not request and not stand_in:  # an earlier summary may be all that opens the conversation
-            request = [block for block in blocks[start:point] if block.name == SUMMARY]
+            request = [block for block in blocks[start:point] if block.name in (SUMMARY, INDEX)]
     return edited(prompt, [*blocks[:start], *stand_in, *request, *blocks[point:]])
 
 

@@ -47,14 +47,18 @@ class History:
         self._start = start.with_blocks(stable)
         self._model, self._policy, self._trigger = model, policy, trigger
         self._names = Counter(block.name for block in start)
+        self._call_ids = Counter(block.call.id for block in start if block.call)
         self._turn_of_last_run = self._resting_until_tokens = 0
         self.blocks = list(self._start.blocks)
         self.turn = 0
         self.edits: list[Edit] = []
 
     def add(self, *blocks: Block) -> None:
-        """A name that was used before gets a suffix, even if its first owner has been cut: `reply`, `reply#2`."""
-        for block in blocks:
+        """A name that was used before gets a suffix, even if its first owner has been cut: `reply`, `reply#2`.
+
+        So does a tool call's id, which a local model can repeat and which Claude requires to be unique.
+        """
+        for block in map(self._with_unique_id, blocks):
             if is_message(block) and (not self.turn or not is_message(self.blocks[-1])):
                 self.turn += 1
             stem = name = block.name.partition("#")[0] or block.name
@@ -86,6 +90,16 @@ class History:
         answer, whole = run_tools(steps, self._start.with_blocks(self.blocks), handlers, max_steps)  # type: ignore[arg-type]
         steps.catch_up(whole)
         return answer
+
+    def _with_unique_id(self, block: Block) -> Block:
+        if block.call:
+            self._call_ids[block.call.id] += 1
+        given = block.call.id if block.call else block.result_of or ""
+        if (uses := self._call_ids[given]) < 2:
+            return block
+        if block.call:
+            return replace(block, call=replace(block.call, id=f"{given}-{uses}"))
+        return replace(block, result_of=f"{given}-{uses}")
 
     def _run_if_due(self, prompt: Prompt) -> None:
         tokens, window = size(prompt, self._model), self._model.window

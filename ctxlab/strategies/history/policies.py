@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from ctxlab.core import CtxlabError, InputError, Prompt
-from ctxlab.strategies.history.cuts import choose_cut, cut_at, edited, stable_length
+from ctxlab.core import Block, CtxlabError, InputError, Prompt
+from ctxlab.strategies.history.cuts import INDEX, choose_cut, cut_at, edited, stable_length
 from ctxlab.strategies.history.sizes import shares, size
+from ctxlab.strategies.memory import Memory
 from ctxlab.strategies.protocol import StrategyModel
 
 Policy = Callable[[Prompt, StrategyModel], Prompt]  # gives back an equal prompt if it has nothing to remove
@@ -74,22 +75,40 @@ def clip(share: float = 0.25) -> Policy:
     return clip
 
 
-def first_of(*policies: Policy) -> Policy:
-    """The first policy that has something to remove and is not rejected: `first_of(mask(), compact(), truncate())`."""
+def reload_index(memory: Memory, keep: float = 0.25, max_notes: int = 20) -> Policy:
+    """Start afresh from the memory's index and the newest `keep` of the context. What was not saved is gone."""
+    check_share("keep", keep)
 
-    def first_of(prompt: Prompt, model: StrategyModel) -> Prompt:
-        rejection = None
+    def reload_index(prompt: Prompt, model: StrategyModel) -> Prompt:
+        if (point := choose_cut(prompt, model, keep)) is None:
+            return prompt
+        return cut_at(prompt, point, [Block(INDEX, memory.index(max_notes, max_left_out=0).text)])
+
+    return reload_index
+
+
+def escalate(*policies: Policy, until: float = 0.6) -> Policy:
+    """Apply each in turn, until the context is down to `until` of what it was, or of the window if that is smaller.
+
+    Put the gentlest first: `escalate(mask(), compact(), truncate())`. One that is rejected is passed over.
+    """
+    check_share("until", until)
+
+    def escalate(prompt: Prompt, model: StrategyModel) -> Prompt:
+        shorter, rejection, tokens = prompt, None, size(prompt, model)
         for policy in policies:
             try:
-                if (shorter := policy(prompt, model)) != prompt:
-                    return shorter
+                shorter = policy(shorter, model)
             except Rejected as error:
                 rejection = error
-        if rejection:
+                continue
+            if size(shorter, model) <= until * min(tokens, model.window or tokens):
+                break
+        if rejection and shorter == prompt:
             raise rejection
-        return prompt
+        return shorter
 
-    return first_of
+    return escalate
 
 
 def check_share(name: str, share: float) -> None:

@@ -15,15 +15,10 @@ from ctxlab.strategies.history.sizes import size
 from ctxlab.strategies.protocol import StrategyModel
 
 LANE = "summariser"
-FIELDS = {
-    "Decided": "every fact and decision so far, with its exact and latest value",
-    "Open": "what is still to be done or answered",
-    "Files": "which files hold what",
-}
-_SUMMARISE = (
-    "Summarise our conversation so far. Keep every fact, name and number that may be needed later, with its latest "
-    "value. Use no tools, and reply with the summary alone."
-)
+FIELDS = {"Decided": "what was decided so far", "Open": "what is still open", "Files": "which files hold what"}
+# Both instructions are questions. A small model answers an order with "Noted.", and copies a form without filling it.
+_SUMMARISE = "What have you been told so far? Write a summary of every fact, with its name and its latest value."
+_NO_TOOLS = " Use no tools."
 _OPENING = "Summary of the conversation so far:"
 _MOST_TOKENS = 16_000
 
@@ -46,11 +41,14 @@ def compact(
     max_tokens: int | None = None,
     fields: Mapping[str, str] = FIELDS,
 ) -> Policy:
-    """Like `summarise`, but with a record of fixed `fields`, each a heading and what belongs under it."""
+    """Like `summarise`, but with a record of fixed `fields`, each a heading and the question that it answers."""
     if not fields:
         raise InputError("compact needs at least one field, such as fields={'Decided': 'what was decided'}.")
-    form = "\n".join(f"{name}: {meaning}" for name, meaning in fields.items())
-    instruction = f"Write a record of our conversation so far, under these headings. Use no tools.\n{form}"
+    question = ", ".join(fields.values())
+    instruction = (
+        f"{question[:1].upper()}{question[1:]}? Give every fact with its name and latest value. "
+        f"Answer under the headings {', '.join(fields)}."
+    )
     return _replacing("compact", instruction, lambda text: as_record(text, list(fields)), keep, summariser, max_tokens)
 
 
@@ -81,8 +79,9 @@ def _replacing(
     def write(prompt: Prompt, point: int, writer: StrategyModel, limit: int) -> Block:
         """A summary of all before `point`. What is too long for the writer is folded in, half at a time."""
         old = replace(prompt, blocks=prompt.blocks[:point], schema=None)
+        asked = Block("instruction", instruction + _NO_TOOLS * bool(prompt.tools))
         try:
-            reply = writer.generate(with_breakpoints(old).extended([Block("instruction", instruction)]), limit)
+            reply = writer.generate(with_breakpoints(old).extended([asked]), limit)
         except DoesNotFit as error:
             if not (points := cut_points(old.blocks)):
                 raise Rejected("One exchange is too long for the summariser.") from error

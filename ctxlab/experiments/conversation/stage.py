@@ -1,0 +1,119 @@
+"""Play one arm through one conversation, inside the experiment's window."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from ctxlab.core import Block, DoesNotFit, Prompt, Reply, Usage
+from ctxlab.experiments.conversation.arms import ACKNOWLEDGEMENT
+from ctxlab.runs.episode import run_episode, still_stands
+from ctxlab.runs.recorder import Recorder, Recording
+from ctxlab.runs.runner import Trial
+from ctxlab.strategies.protocol import Answer, Strategy, StrategyModel, play
+from ctxlab.tasks.conversations import Conversation
+from ctxlab.tasks.task import Task
+
+
+class Windowed:
+    """A model held to a smaller window. The caller's own model is left as it was."""
+
+    def __init__(self, model: Any, window: int | None) -> None:
+        self._model, self.window = model, window
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    def describe(self) -> dict[str, Any]:
+        return {**self._model.describe(), "window": self.window}
+
+    def generate(self, prompt: Prompt, max_tokens: int) -> Reply:
+        require_fit(self._model.count_tokens(prompt), max_tokens, self.window)
+        return self._model.generate(prompt, max_tokens)
+
+
+def require_fit(tokens: int, reply_tokens: int, window: int | None) -> None:
+    if window and tokens + reply_tokens > window:
+        raise DoesNotFit(
+            f"The prompt has {tokens:,} tokens and the reply may take {reply_tokens:,}, but the window is {window:,}.",
+            tokens,
+        )
+
+
+@dataclass
+class Progress:
+    kind: str = "probe"  # of the turn being played
+    calls_by_turn_end: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Stage(Recorder):
+    """Unless `every_turn` is set, a turn that asks nothing gets a scripted acknowledgement and no model call.
+
+    It is still recorded, and must still fit. A prompt that offers tools gets the model on a turn that states a fact
+    too, so that it can save it.
+    """
+
+    every_turn: bool = False
+    progress: Progress = field(default_factory=Progress)
+
+    def generate(self, prompt: Prompt, max_tokens: int | None = None) -> Reply:
+        kind = self.progress.kind
+        if self.every_turn or self.lane != "main" or kind == "probe" or (prompt.tools and kind != "log"):
+            return super().generate(prompt, max_tokens)
+        return Recorder.generate(replace(self, stand_in=self._acknowledge), prompt, max_tokens)
+
+    def fitted_size(self, prompt: Prompt) -> int:
+        """On Claude the window holds the prompt alone: the reply's limit is mostly room for thinking."""
+        require_fit(tokens := self.count_tokens(prompt), 0 if self.is_hosted else self.reply_limit, self.window)
+        return tokens
+
+    def worst_case(self, prompt: Prompt, max_tokens: int, **details: Any) -> tuple[float | None, int]:
+        usd, tokens = super().worst_case(prompt, max_tokens, **details)
+        edits = self.description.get("request", {}).get("context_management", {}).get("edits", ())
+        passes = 1 + any(edit["type"].startswith("compact") for edit in edits)  # the summary is billed as well
+        return usd and passes * usd, passes * tokens
+
+    def _acknowledge(self, prompt: Prompt, request: str) -> Reply:
+        details = {"scripted": True, "context_tokens": self.fitted_size(prompt)}
+        return Reply((Block("reply", ACKNOWLEDGEMENT, role="assistant"),), Usage(), details=details)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One trial: an arm through a conversation."""
+
+    policy: str
+    strategy: Strategy
+    conversation: Conversation
+    stage: Stage
+
+    def perform(self, **changes: Any) -> Trial:
+        stage = replace(self.stage, recording=Recording(), progress=Progress(), **changes)
+        episode = run_episode(self._turn_by_turn, self.conversation.task(), stage)
+        return {
+            "policy": self.policy,
+            "conversation": self.conversation.id,
+            "kinds": list(self.conversation.kinds),
+            "facts": [asdict(fact) for fact in self.conversation.facts],
+            "calls_by_turn_end": stage.progress.calls_by_turn_end,
+            **episode,
+        }
+
+    def stands(self, saved: Trial) -> bool:
+        stage = replace(self.stage, progress=Progress())
+        return still_stands(saved, self._turn_by_turn, self.conversation.task(), stage)
+
+    def _turn_by_turn(self, task: Task, model: StrategyModel) -> Iterator[Answer]:
+        """The arm plays a task of its own, in step with `task`, so that each call can be put down to its turn."""
+        assert isinstance(model, Stage)
+        answers = play(self.strategy, self.conversation.task(), model)
+        try:
+            for kind, _ in zip(self.conversation.kinds, task, strict=True):
+                model.progress.kind = kind
+                try:
+                    answer = next(answers)
+                finally:
+                    model.progress.calls_by_turn_end.append(len(model.recording.ledger))
+                yield answer
+        finally:
+            answers.close()  # type: ignore[attr-defined]
