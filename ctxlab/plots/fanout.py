@@ -12,7 +12,7 @@ from ctxlab.plots.sweep import swept_lines
 
 def overview(summary: pd.DataFrame, trials: pd.DataFrame) -> Figure:
     figure = new_figure(11, 8.4)
-    (top_left, top_right), (bottom_left, bottom_right) = figure.subplots(2, 2)
+    (top_left, top_right), (bottom_left, bottom_right) = figure.subplots(2, 2, gridspec_kw={"hspace": 0.08})
     peak_context(summary, top_left)
     total_bill(summary, top_right)
     accuracy(summary, bottom_left)
@@ -30,9 +30,7 @@ def peak_context(summary: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def total_bill(summary: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    priced = summary.assign(
-        model=summary["model"].astype(str) + ", priced as " + summary["cost_model"], origin=summary["cost_origin"]
-    )
+    priced = summary.assign(model=summary["cost_model"], origin=summary["cost_origin"])
     ax = prepare(ax, priced, "Total bill, subagents included")
     _by_size(ax, summary, "uncached_usd", "uncached_usd_low", "uncached_usd_high")
     for colour, (_, rows) in zip(SERIES, summary.groupby("strategy", sort=False), strict=False):

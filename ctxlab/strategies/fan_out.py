@@ -14,10 +14,11 @@ from ctxlab.tasks.dataset import Document
 from ctxlab.tasks.task import Task
 
 LANE = "subagent"  # numbered from 1: "subagent 1"
+NOTHING = "Nothing relevant"
 BRIEFING = (
     rules_block(
         "You have some of the documents. In one short sentence, give the answer to the question, or else any fact in "
-        'them that helps to find it. If they have none, reply "Nothing relevant".'
+        f'them that helps to find it. If they have none, reply "{NOTHING}".'
     ),
 )
 _RULES = f"Others read the documents for you. Answer the question from their findings. {ANSWER_RULES}"

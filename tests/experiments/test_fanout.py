@@ -25,7 +25,7 @@ from ctxlab.tasks.knowledge_base import knowledge_base
 from ctxlab.tasks.scoring import mentions
 from tests.support.fake_anthropic import FakeAnthropic
 from tests.support.sheds import read_code, sheds
-from tests.support.stand_in import StandIn
+from tests.support.stand_in import StandIn, stopped
 from tests.support.tiny import byte_tokenizer, tiny_model
 
 
@@ -88,6 +88,7 @@ def overloaded(prompt):
     [
         (lambda prompt: "Nothing relevant" if has_gold(prompt) else reader(prompt), "dropped by a subagent"),
         (lambda prompt: reader(prompt) if has_gold(prompt) else "It is 1234.", "present but missed"),
+        (lambda _: stopped("cut_off", "Well, the code"), "dropped by a subagent"),
         (overloaded, "subagent failed"),
     ],
 )
@@ -98,6 +99,12 @@ def test_each_wrong_answer_is_traced_here_and_in_a_comparison(respond, cause):
     trials = compare(StandIn(respond), sheds(), strategies="fan-out", questions=3, progress=False).trials
     assert set(trials["cause"]) == {cause}
     assert set(trials["recall_retrieved"]) == {float(cause != "subagent failed")}
+
+
+@pytest.mark.parametrize(("said", "false_leads"), [("Nothing relevant.", 0), ("I don't know", 0), ("It is 12.", 12)])
+def test_guesses_from_no_evidence_are_counted(said, false_leads):
+    trials = run(StandIn(lambda _: said), sizes=[20]).trials
+    assert (trials["without_gold"].sum(), trials["false_leads"].sum()) == (12, false_leads)
 
 
 @pytest.mark.parametrize(("per_subagent", "cause"), [(1, "split across subagents"), (5, "dropped by a subagent")])

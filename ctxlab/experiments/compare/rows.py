@@ -15,9 +15,9 @@ def trial_row(trial: Trial, trace: Trace, scorer: Scorer, verdicts: Mapping[str,
     """`verdicts` are the judge's, or None if there was no judge."""
     question, answer = Question.from_dict(trial["question"]), trial["answers"][0]
     ended = outcome(answer["text"], answer["stop"], question, scorer)
-    if ended == "not_scorable" and verdicts is not None and question.answers:
-        if (judged := verdicts.get("correct", False)) is not None:  # an empty reply is not sent to the judge
-            ended = outcome(answer["text"], answer["stop"], question, lambda *_: bool(judged))
+    judged = None if verdicts is None else verdicts.get("correct", False)  # an empty reply is not sent to the judge
+    if ended == "not_scorable" and question.answers and judged is not None:
+        ended = outcome(answer["text"], answer["stop"], question, lambda *_: bool(judged))
     replies = [call.reply for call in trace if call.reply]
     answered = trial["in_context"] is not None
     retrieved = [*trial["retrieved"], *read_by_subagents(trace)]
@@ -68,6 +68,9 @@ def _recall(question: Question, found: Sequence[str]) -> float | None:
 def _cause(ended: str, question: Question, trial: Trial, trace: Trace) -> str | None:
     if ended in ("correct", "not_scorable", "does_not_fit"):
         return None
+    lost = subagent_cause(trace, question)
+    if ended == "cut_off" and lost not in (None, "present but missed"):  # no more room would have helped
+        return lost
     if ended not in ("wrong", "ambiguous"):
         return ended.replace("_", " ")
     if not question.answerable:
@@ -77,7 +80,7 @@ def _cause(ended: str, question: Question, trial: Trial, trace: Trace) -> str | 
     in_context = trial["in_context"] or []
     if _recall(question, in_context) == 1:
         return "present but missed"
-    if lost := subagent_cause(trace, question):
+    if lost:
         return lost
     if _recall(question, [*trial["retrieved"], *in_context]) != 1:
         return "never retrieved"

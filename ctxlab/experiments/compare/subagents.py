@@ -1,9 +1,9 @@
 """What became of the gold evidence in the hands of subagents."""
 
 from ctxlab.core import Call, Trace
-from ctxlab.strategies.fan_out import LANE, why_unusable
+from ctxlab.strategies.fan_out import LANE, NOTHING, why_unusable
 from ctxlab.tasks.dataset import Question
-from ctxlab.tasks.scoring import mentions
+from ctxlab.tasks.scoring import abstains, mentions
 
 
 def subagent_calls(trace: Trace) -> list[Call]:
@@ -27,6 +27,12 @@ def relayed(trace: Trace, question: Question) -> bool:
     """Whether a subagent that held gold evidence named the answer. One that held none can only have guessed it."""
     holders = (call for call in subagent_calls(trace) if documents_given(call) & set(question.gold))
     return any(mentions(conclusion(call) or "", answer) for call in holders for answer in question.answers)
+
+
+def found_nothing(trace: Trace, question: Question) -> list[bool]:
+    """For each conclusion drawn from no gold evidence, whether it admits to that."""
+    idle = (call for call in subagent_calls(trace) if not documents_given(call) & set(question.gold))
+    return [mentions(text, NOTHING) or abstains(text) for text in map(conclusion, idle) if text]
 
 
 def subagent_cause(trace: Trace, question: Question) -> str | None:

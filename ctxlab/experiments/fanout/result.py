@@ -122,7 +122,8 @@ def _by_lane(trial: Trial, trace: Trace) -> dict[str, Any]:
     for call, entry in zip(trace, trial["ledger"], strict=True):
         tokens = call.reply.details.get("context_tokens", call.reply.usage.prompt) if call.reply else 0
         peaks[call.lane == "main"] = max(peaks[call.lane == "main"], tokens, entry.get("misfit", 0))
-    calls = subagents.subagent_calls(trace)
+    calls, question = subagents.subagent_calls(trace), Question.from_dict(trial["question"])
+    admitted = subagents.found_nothing(trace, question)
     failed = [call for call in calls if not subagents.conclusion(call)]
     return {
         "orchestrator_peak": peaks[True],
@@ -130,7 +131,9 @@ def _by_lane(trial: Trial, trace: Trace) -> dict[str, Any]:
         "subagents": len({call.lane for call in calls}),
         "failed_subagents": len({call.lane for call in failed}),
         "unread": sum(len(subagents.documents_given(call)) for call in failed),
-        "relayed": float(subagents.relayed(trace, Question.from_dict(trial["question"]))) if calls else np.nan,
+        "relayed": float(subagents.relayed(trace, question)) if calls else np.nan,
+        "without_gold": len(admitted),
+        "false_leads": admitted.count(False),
     }
 
 

@@ -38,6 +38,11 @@ def write_up(result: "FanOutResult") -> Report:
         f"{manifest['settings']['per_subagent']} documents to a subagent, scorer: {result.scorer_name}."
     )
     findings = [*_trade(result.summary), *map(_gap, result.differences.to_dict("records"))]
+    if idle := trials["without_gold"].sum():
+        findings.append(
+            f"Of {idle:,} conclusions drawn from no gold evidence, {trials['false_leads'].sum():,} offered something "
+            "instead of saying that there was nothing."
+        )
     return Report("What does fan-out buy?", subtitle, findings, _notes(result), sections)
 
 
