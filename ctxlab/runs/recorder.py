@@ -1,11 +1,13 @@
 """The model as a strategy gets it: every call is recorded, and every hosted call is paid for out of the budget."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from ctxlab.caching.prices import Price, cost_usd
 from ctxlab.caching.tokens import estimate_tokens
 from ctxlab.core import Call, CallFailed, DoesNotFit, Model, Prompt, Reply, Trace, Usage
 from ctxlab.core.text import digest
@@ -72,7 +74,7 @@ class Recorder:
     def count_tokens(self, prompt: Prompt) -> int:
         if self.offline and self.is_hosted:
             return sum(estimate_tokens(block.text, self.name) for block in prompt)
-        return int(self.model.count_tokens(prompt))
+        return int(self.sender.count_tokens(prompt))  # with the salt, to which replayed thinking is bound
 
     def fork(self, lane: str, model: Model | None = None) -> "Recorder":
         if model is None:
@@ -134,6 +136,18 @@ class Recorder:
                 raise
             settle(reply.usage, reply.details)
             return reply
+
+
+def billed(trace: Trace, ledger: Sequence[Mapping[str, Any]], pricing: Mapping[str, Any]) -> float:
+    """A trial's hosted cost, or NaN if any is unknown. A price given now replaces the one that it was run under."""
+    total = 0.0
+    for call, entry in zip(trace, ledger, strict=True):
+        cost = entry.get("cost_usd", 0.0)
+        if call.reply and pricing["price"] and entry.get("billed_on") == pricing["model"]:
+            price = Price(**pricing["price"])
+            cost = cost_usd(pricing["model"], call.reply.usage, price=price, details=call.reply.details)
+        total += math.nan if cost is None else cost
+    return total
 
 
 class Diverged(BaseException):
