@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ctxlab.cli import audit, compare, data, fanout, lab, position, replay, reuse
+from ctxlab.cli import audit, compare, conversation, data, fanout, lab, position, replay, reuse
 from ctxlab.core import CtxlabError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ for command in (
     lab.lab,
     position.position,
     compare.compare,
+    conversation.conversation,
     fanout.fanout,
     replay.replay,
     reuse.reuse,

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ctxlab.experiments.blend import BlendResult
 from ctxlab.experiments.compare.result import CompareResult
+from ctxlab.experiments.conversation.result import ConversationResult
 from ctxlab.experiments.fanout.result import FanOutResult
 from ctxlab.experiments.position.result import PositionResult
 from ctxlab.experiments.replay.result import ReplayResult
@@ -15,6 +16,7 @@ from ctxlab.tasks.scoring import SCORERS, Scorer
 _RESULTS: dict[str, type[Result]] = {
     "position": PositionResult,
     "compare": CompareResult,
+    "conversation": ConversationResult,
     "fanout": FanOutResult,
     "replay": ReplayResult,
     "reuse": ReuseResult,

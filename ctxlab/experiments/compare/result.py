@@ -21,6 +21,7 @@ from ctxlab.plots import compare as plots
 from ctxlab.plots.style import drawn
 from ctxlab.runs import stats
 from ctxlab.runs.outcomes import correctness
+from ctxlab.runs.recorder import billed
 from ctxlab.runs.store import Folder
 
 _NUMBERS = ("f1", "abstained", "faithful", "recall_retrieved", "recall_in_context", "documents", "unused_documents")
@@ -91,7 +92,7 @@ class CompareResult(Result):
 
     @property
     def break_even(self) -> pd.DataFrame:
-        """Simulated cost per question on this corpus: AOT at each `k`, and an ideal JIT loop at each number of `hops`."""
+        """Simulated cost per question on this corpus: AOT at each `k`, and an ideal JIT loop by its `hops`."""
         frame = pd.DataFrame(self.manifest["break_even"], columns=["strategy", "k", "hops", "cost_usd"])
         return frame.assign(model=self.manifest["pricing"]["model"], origin="simulated")
 
@@ -136,13 +137,14 @@ class CompareResult(Result):
 
     def _costs(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Each trial's cost, and whether it began with nothing to read from the cache that it is billed under."""
-        if self.is_billed:
-            bills = [[entry["cost_usd"] for entry in trial["ledger"] if "cost_usd" in entry] for trial in self._saved]
-            first = [next((call.reply.usage for call in trace if call.reply), None) for trace in self.traces]
-            cost = [np.array(bill, float).sum() for bill in bills]
-            return pd.DataFrame({"cost_usd": cost, "cold": [not (usage and usage.cache_read) for usage in first]})
         pricing, parts = self.manifest["pricing"], []
         price = pricing["price"] and Price(**pricing["price"])
+        if self.is_billed:
+            first = [next((call.reply.usage for call in trace if call.reply), None) for trace in self.traces]
+            cost = [
+                billed(trace, trial["ledger"], pricing) for trial, trace in zip(self._saved, self.traces, strict=True)
+            ]
+            return pd.DataFrame({"cost_usd": cost, "cold": [not (usage and usage.cache_read) for usage in first]})
         for _, stream in frame.groupby(["strategy", "repeat"]):
             calls = [(row, call) for row in stream.index for call in self.traces[row]]
             projected = project((call for _, call in calls), pricing["model"], price=price)

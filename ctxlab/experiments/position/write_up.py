@@ -99,7 +99,8 @@ def _finding(rows: pd.DataFrame, measure: str, middle: int) -> str:
         verdict = f"compared with position {middle}, {'; '.join(parts)}.{others}"
     controls = rows.set_index("condition")["value"]
     if measure == "correct" and GOLD_ONLY in controls and CLOSED_BOOK in controls:
-        verdict += f" Controls: {controls[CLOSED_BOOK]:.0%} closed-book, {controls[GOLD_ONLY]:.0%} with the gold passage alone."
+        closed, gold = controls[CLOSED_BOOK], controls[GOLD_ONLY]
+        verdict += f" Controls: {closed:.0%} closed-book, {gold:.0%} with the gold passage alone."
     return f"{name}: {verdict}"
 
 

@@ -75,7 +75,7 @@ def _differ(logits: Tensor, reference: Tensor, dtype: torch.dtype) -> bool:
 def _compare_with_eager(
     module: Any, query: Tensor, key: Tensor, value: Tensor, seen: Visibility, scoring: Scoring, options: dict[str, Any]
 ) -> None:
-    """Give this layer's inputs to the architecture's own eager attention, in fp32 so that any dtype is checked tightly."""
+    """Give this layer's inputs to the model's own eager attention, in fp32 so that any dtype is checked tightly."""
     owners: list[Any] = [inspect.getmodule(cls) for cls in type(module).__mro__]
     eager = next((owner.eager_attention_forward for owner in owners if hasattr(owner, "eager_attention_forward")), None)
     if eager is None:

@@ -90,7 +90,7 @@ class Encoder:
         return Rendered(lead + [token[0] for token in tokens], spans, located.text, offsets)
 
     def continuation(self, context: str, text: str) -> list[int]:
-        """The ids that the model would write for `text` after `context`, which can differ from those of `text` alone."""
+        """The ids of `text` when it follows `context`, which can differ from those of `text` alone."""
         if self.control_text.search(text):
             return list(self._plain.encode(text, add_special_tokens=False).ids)
         before, both = (self._backend.encode(s, add_special_tokens=False).ids for s in (context, context + text))
