@@ -1,9 +1,10 @@
-"""Figures of long conversations. They take `ConversationResult.trials`, `.probes`, `.summary`, `.by_age` or `.survival`."""
+"""Figures of long conversations. Each takes one of the tables of a `ConversationResult`."""
 
 import math
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -54,12 +55,12 @@ def context_by_policy(turns: pd.DataFrame) -> Figure:
     rows = math.ceil(len(policies) / columns)
     figure = new_figure(max(7.0, 3.3 * columns), 1.3 + 2.2 * rows)
     axes = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
-    legend = {}
+    legend: dict[str, Artist] = {}
     for ax, (policy, own) in zip(axes.flat, policies, strict=False):
         _draw_context(own, ax)
         ax.spines[["top", "right"]].set_visible(False)
         ax.set_title(literal(policy), loc="left", fontsize=10, fontweight="bold")
-        legend |= dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
+        legend |= {label: handle for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
     for ax in axes.flat[len(policies) :]:
         ax.set_visible(False)
     for ax in axes.flat[len(policies) - columns : len(policies)]:
@@ -71,7 +72,7 @@ def context_by_policy(turns: pd.DataFrame) -> Figure:
     figure.suptitle(
         literal(f"Context over time ({first['model']} · {first['origin']})"), x=0.01, ha="left", fontsize=11
     )
-    figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=4, frameon=False, fontsize=8.5)
+    figure.legend(list(legend.values()), list(legend), loc="outside lower center", ncols=4, frameon=False, fontsize=8.5)
     return figure
 
 
@@ -116,8 +117,8 @@ def recall_against_cost(summary: pd.DataFrame, ax: Axes | None = None) -> Axes:
         bars = [[row["recall"] - row["low"]], [row["high"] - row["recall"]]]
         ax.errorbar(row["cost_usd"], row["recall"], bars, color=colour, capsize=3, linewidth=1)
         label = literal(row["policy"]) + ("" if fits else f" ({row['turns_that_fit']:.0%} fit)")
-        look = {"color": colour, "markersize": 8, "markerfacecolor": colour if fits else "white"}
-        ax.plot(row["cost_usd"], row["recall"], _MARKERS[number % len(_MARKERS)], label=label, **look)
+        marker, face = _MARKERS[number % len(_MARKERS)], colour if fits else "white"
+        ax.plot(row["cost_usd"], row["recall"], marker, color=colour, markersize=8, markerfacecolor=face, label=label)
     first = summary.iloc[0]
     ax.set_xlabel(f"US dollars per conversation ({first['cost_origin']} on {first['cost_model']})")
     ax.set(ylabel="Recall, with 95% interval", xlim=(0, 1.1 * summary["cost_usd"].max() or 1), ylim=(-0.03, 1.03))

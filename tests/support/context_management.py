@@ -39,7 +39,7 @@ def after_compaction(body):
         blocks = rules.blocks_of(turn["content"])
         if blocks[0].get("type") == "compaction":
             rest = [{**turn, "content": blocks[1:]}, *body["messages"][at + 1 :]]
-            return {**body, "messages": [{"role": "user", "content": blocks[0]["content"]}, *rest]}
+            return {**body, "messages": [{"role": "user", "content": blocks[:1]}, *rest]}
     return body
 
 

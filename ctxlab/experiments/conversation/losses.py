@@ -1,7 +1,9 @@
 """Follow each planted fact through a trace, to the place where it was lost."""
 
+import math
 import re
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -23,6 +25,13 @@ class Fate:
     held: tuple[bool, ...]
 
 
+@dataclass
+class _Note:
+    text: str
+    saved: int  # the step at which it was
+    replaced: float = math.inf
+
+
 class Tracer:
     """`delegated` holds the turns on which a subagent read something, and `has_memory` whether it could be saved."""
 
@@ -31,7 +40,15 @@ class Tracer:
         self._turns = [step.turn for step in steps]
         self._edits = [index for index, step in enumerate(steps) if step.edit]
         self._depots = {fact.depot.casefold() for fact in facts}
-        self._saves = [(index, *save) for index, step in enumerate(steps) for save in _new_saves(step)]
+        self._notes: dict[str, list[_Note]] = defaultdict(list)  # by each number in them
+        latest: dict[str, _Note] = {}
+        for index, step in enumerate(steps):
+            for name, text in _new_saves(step):
+                if name in latest:
+                    latest[name].replaced = index
+                latest[name] = _Note(text, index)
+                for number in set(re.findall(r"\d+", text)):
+                    self._notes[number].append(latest[name])
 
     def fate(self, fact: Fact) -> Fate:
         first, last = bisect_left(self._turns, fact.planted), bisect_right(self._turns, fact.probed) - 1
@@ -50,8 +67,7 @@ class Tracer:
         if self._has_memory:
             if self._in_memory(fact, last):
                 return "saved but not read"
-            was_saved = any(self.states(note, fact) for index, _, note in self._saves if index <= last)
-            return "overwritten" if was_saved else "never saved"
+            return "overwritten" if self._saved_by(fact, last) else "never saved"
         if not self._holders(fact, first):
             if fact.planted in self._delegated:
                 return "dropped by a subagent"
@@ -92,8 +108,10 @@ class Tracer:
         ]
 
     def _in_memory(self, fact: Fact, index: int) -> bool:
-        notes = {name: note for saved, name, note in self._saves if saved <= index}
-        return any(self.states(note, fact) for note in notes.values())
+        return any(index < note.replaced for note in self._saved_by(fact, index))
+
+    def _saved_by(self, fact: Fact, index: int) -> list[_Note]:
+        return [note for note in self._notes[fact.value] if note.saved <= index and self.states(note.text, fact)]
 
 
 def _new_saves(step: Step) -> Iterator[tuple[str, str]]:

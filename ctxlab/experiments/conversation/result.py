@@ -24,6 +24,7 @@ from ctxlab.tasks.conversations import age_bands
 _FIRST_COLUMNS = ["policy", "turn", "correct", "context_tokens", "conversation", "kind", "outcome", "recalled", "cause"]
 _WHOLE_NUMBERS = ["context_tokens", "age", "edits_since", *(f"{kind}_tokens" for kind in BLOCK_KINDS)]
 _FLAGS = ["in_context", "was_corrected", "from_log"]
+_TEXTS = {"cause": object, "edit": object}  # even where every value is missing
 
 
 class ConversationResult(Result):
@@ -131,7 +132,7 @@ class ConversationResult(Result):
         frame["correct"] = correctness(frame["outcome"]).where(is_probe)
         frame["recalled"] = frame["correct"].mask(is_probe & (frame["outcome"] == "does_not_fit"), 0)
         frame = frame.reindex(columns=list(dict.fromkeys([*_FIRST_COLUMNS, *frame, *_WHOLE_NUMBERS])))
-        frame = frame.astype(dict.fromkeys(_WHOLE_NUMBERS, "Int64") | dict.fromkeys(_FLAGS, "boolean"))
+        frame = frame.astype(dict.fromkeys(_WHOLE_NUMBERS, "Int64") | dict.fromkeys(_FLAGS, "boolean") | _TEXTS)
         return frame.assign(window=self.manifest["settings"]["window"], **self._labels, **self._cost_labels)
 
     @cached_property

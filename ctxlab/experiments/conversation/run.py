@@ -55,7 +55,7 @@ def conversation(
     """Play the same seeded conversations under each policy, and measure what is recalled and what it costs.
 
     `policies` holds names, policy functions or whole strategies, or maps labels to them. `window` holds the model to
-    that many tokens, by default 1,500; the logs grow with it, so that 40 turns fill it about twice. `summariser` is
+    that many tokens, by default 1,500; the logs grow with it, so that 40 turns outgrow it. `summariser` is
     another model for the `summarise` and `compact` arms. Unless `every_turn` is set, as it is by default on Claude,
     turns that ask nothing get a scripted acknowledgement. Budgets, prices and `dry_run` work as in `compare`.
     """

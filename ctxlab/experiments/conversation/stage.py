@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ctxlab.core import Block, DoesNotFit, Prompt, Reply, Usage
+from ctxlab.core.text import digest
 from ctxlab.experiments.conversation.arms import ACKNOWLEDGEMENT
 from ctxlab.runs.episode import run_episode, still_stands
 from ctxlab.runs.recorder import Recorder, Recording
@@ -43,6 +44,7 @@ def require_fit(tokens: int, reply_tokens: int, window: int | None) -> None:
 class Progress:
     kind: str = "probe"  # of the turn being played
     calls_by_turn_end: list[int] = field(default_factory=list)
+    counts: dict[str, int] = field(default_factory=dict)  # by prompt, so that replaying a trial sends nothing
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,13 @@ class Stage(Recorder):
         if self.every_turn or self.lane != "main" or kind == "probe" or (prompt.tools and kind != "log"):
             return super().generate(prompt, max_tokens)
         return Recorder.generate(replace(self, stand_in=self._acknowledge), prompt, max_tokens)
+
+    def count_tokens(self, prompt: Prompt) -> int:
+        if self.offline or not self.is_hosted:
+            return super().count_tokens(prompt)
+        if (key := digest([self.name, asdict(prompt)])) not in self.progress.counts:
+            self.progress.counts[key] = super().count_tokens(prompt)
+        return self.progress.counts[key]
 
     def fitted_size(self, prompt: Prompt) -> int:
         """On Claude the window holds the prompt alone: the reply's limit is mostly room for thinking."""
@@ -96,11 +105,12 @@ class Plan:
             "kinds": list(self.conversation.kinds),
             "facts": [asdict(fact) for fact in self.conversation.facts],
             "calls_by_turn_end": stage.progress.calls_by_turn_end,
+            "counts": stage.progress.counts,
             **episode,
         }
 
     def stands(self, saved: Trial) -> bool:
-        stage = replace(self.stage, progress=Progress())
+        stage = replace(self.stage, salt=saved["salt"], progress=Progress(counts=dict(saved.get("counts", {}))))
         return still_stands(saved, self._turn_by_turn, self.conversation.task(), stage)
 
     def _turn_by_turn(self, task: Task, model: StrategyModel) -> Iterator[Answer]:

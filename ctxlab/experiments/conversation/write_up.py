@@ -57,8 +57,8 @@ def write_up(result: "ConversationResult") -> Report:
         ),
         Section(
             "Where the facts were lost",
-            "A fact is present if the answering call shows its value beside the right depot. Survival follows each fact "
-            "through the edits between its statement and its probe, whatever the reader makes of it.",
+            "A fact is present if the answering call shows its value beside the right depot. Survival follows each "
+            "fact through the edits between its statement and its probe, whatever the reader makes of it.",
             ["losses", "survival"],
             result.losses.reset_index(),
         ),

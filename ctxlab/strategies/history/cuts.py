@@ -29,7 +29,8 @@ def is_thinking(block: Block) -> bool:
 
 def cut_points(blocks: Sequence[Block]) -> list[int]:
     """Each index at which what follows can stand alone: a user's turn, or a step of a tool loop, with no call open."""
-    start, waiting, points = stable_length(blocks), set(), []
+    start, points = stable_length(blocks), []
+    waiting: set[str] = set()
     for index in range(start, len(blocks)):
         block, before = blocks[index], blocks[index - 1]
         if index > start and not waiting:
@@ -80,7 +81,7 @@ def with_breakpoints(prompt: Prompt, lifetime: Lifetime = "5m") -> Prompt:
     """A breakpoint after the stable prefix, which survives every edit, and one on the newest user block."""
     blocks, start = list(prompt.blocks), stable_length(prompt.blocks)
     newest = next((index for index in reversed(range(len(blocks))) if blocks[index].role == "user"), -1)
-    marked = sum(bool(part.cache) for part in (*prompt.tools, *blocks))
+    marked = sum(bool(tool.cache) for tool in prompt.tools) + sum(bool(block.cache) for block in blocks)
     wanted = [newest] if any(block.cache for block in blocks[:start]) else [newest, start - 1]
     for index in wanted[: max(0, 4 - marked)]:  # Claude allows four
         if index >= 0 and not blocks[index].cache and not is_thinking(blocks[index]):

@@ -13,6 +13,7 @@ from ctxlab.strategies.protocol import Answer, StrategyModel
 from ctxlab.strategies.tool_loop import Handler, run_tools
 
 _GROWTH_BEFORE_RETRY = 1.1
+_NEARLY_FULL = 0.9  # of the window; from here on only a rejection earns a rest
 _DEFAULT_TRIGGER = Trigger()
 
 
@@ -111,7 +112,8 @@ class History:
             shorter = self._policy(prompt, self._model)
         except Rejected as rejection:
             self.edits.append(Edit(self.turn, reason, tokens, tokens, rejected=str(rejection)))
-            shorter = prompt
+            self._resting_until_tokens = 0 if reason == "turns" else round(tokens * _GROWTH_BEFORE_RETRY)
+            return
         if not isinstance(shorter, Prompt):
             raise InputError(f"The policy returned {type(shorter).__name__}; return prompt.with_blocks(...).")
         if shorter != prompt:
@@ -119,8 +121,8 @@ class History:
             self.edits.append(Edit(self.turn, reason, tokens, after, _only(prompt, shorter), _only(shorter, prompt)))
             self.blocks, tokens = list(shorter.blocks), after
         # A policy that gained too little would otherwise run, and be paid for, on every call from here on.
-        still_due = self._trigger.reason(shorter, tokens, window, 0)
-        self._resting_until_tokens = round(tokens * _GROWTH_BEFORE_RETRY) if still_due else 0
+        rest = tokens * _GROWTH_BEFORE_RETRY if self._trigger.reason(shorter, tokens, window, 0) else 0
+        self._resting_until_tokens = round(min(rest, _NEARLY_FULL * window) if window else rest)
 
 
 class _Steps:

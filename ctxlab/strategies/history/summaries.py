@@ -7,6 +7,7 @@ conversation wrote. Its calls are in the trace, on the lane "summariser", and ho
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ctxlab.core import Block, DoesNotFit, InputError, Model, Prompt
 from ctxlab.strategies.history.cuts import SUMMARY, choose_cut, cut_at, cut_points, with_breakpoints
@@ -100,7 +101,9 @@ def _replacing(
         if (point := choose_cut(prompt, model, keep)) is None:
             return prompt
         limit = max_tokens or max(1, min(_MOST_TOKENS, (model.window or 8 * _MOST_TOKENS) // 8))
-        shorter = cut_at(prompt, point, [write(prompt, point, model.fork(LANE, summariser), limit)])
+        # Outside an experiment the model is a bare one, with no trace to fork.
+        writer: Any = model.fork(LANE, summariser) if hasattr(model, "fork") else summariser or model
+        shorter = cut_at(prompt, point, [write(prompt, point, writer, limit)])
         if size(shorter, model) >= size(prompt, model):
             raise Rejected("The summary was no smaller than what it would replace.")
         return shorter

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
@@ -87,7 +89,7 @@ def test_a_forgetful_summariser_is_blamed_and_its_loss_compounds():
     assert causes(result, "compact") == {"recalled", "dropped by a summary"}
     assert (reader.calls, writer.calls) == (48, result.trials["summaries"].sum())
     held = result.survival["held"].tolist()
-    assert held[0] == 1 > held[1] > held[3]
+    assert held[0] == 1 > held[1] > held[2]
     assert result.by_age["recall"].iloc[0] == 1 > result.by_age["recall"].iloc[-1]
     assert "Summaries are by forgetful" in repr(result)
 
@@ -119,6 +121,16 @@ def test_the_other_places_where_a_fact_is_lost():
     assert set(probes.loc[probes["from_log"], "cause"]) == {"dropped by a subagent"}
     probes = run(policies={"mask": mask(0)}, turns=60, window=6000, trigger=Trigger(turns=1)).probes
     assert (probes["cause"].eq("masked") == probes["from_log"]).all()
+
+
+def test_a_note_that_is_replaced_no_longer_holds_its_fact():
+    class OneNote(PerfectReader):
+        def _say(self, prompt):
+            said = super()._say(prompt)
+            saves = getattr(said, "name", "") == "save_memory"
+            return replace(said, arguments={"note": f"facts: {said.arguments['note']}"}) if saves else said
+
+    assert causes(run(OneNote(), "memory"), "memory") >= {"recalled", "overwritten"}
 
 
 def test_listing_every_value_is_not_recall():
@@ -155,9 +167,9 @@ def test_users_policies_and_strategies_are_arms():
         for message in task:
             yield model.generate(Prompt([Block("user", message)]))
 
-    result = run(policies=[escalate(mask(), truncate()), amnesiac, truncate])
+    result = run(policies=[escalate(mask(), truncate()), amnesiac, truncate], conversations=4)
     assert result.summary["policy"].tolist() == ["escalate", "amnesiac", "truncate"]
-    assert result.summary["recall"][1] == 0 and result.differences["detectable"].tolist() == [False, False]
+    assert result.summary["recall"][1] == 0 and result.differences["detectable"].tolist() == [False, True]
 
 
 def test_a_rerun_calls_no_model_and_a_changed_trigger_reruns_only_what_it_changes(tmp_path, no_report):

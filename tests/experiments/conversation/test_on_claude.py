@@ -10,6 +10,7 @@ from ctxlab.experiments.conversation.result import ConversationResult
 from ctxlab.experiments.conversation.run import conversation
 from ctxlab.models.claude.model import Claude
 from ctxlab.models.claude.response import to_usage
+from ctxlab.strategies.history import Trigger
 from tests.support import anthropic_rules as rules
 from tests.support.fake_anthropic import FakeAnthropic, thinking
 from tests.support.perfect_reader import PerfectReader, facts_in, statements
@@ -44,9 +45,9 @@ def billed(server):
 
 
 def test_every_client_policy_is_accepted_with_thinking_on_and_billed_in_full(server, run):
-    result = run("truncate,mask,compact,memory", window=1500)
-    assert len(server.requests) == len(server.messages) == result.trials["calls"].sum() > 80
-    assert (result.summary["edits"] > 0).all() or result.summary["turns_that_fit"].min() < 1
+    result = run("truncate,mask,compact,memory", window=900)
+    assert len(server.requests) == len(server.messages) == result.trials["calls"].sum() > 70
+    assert (result.summary["edits"] > 0).all()
     assert result.trials["cost_usd"].sum() == pytest.approx(billed(server))
     assert result.manifest["spent_usd"] == pytest.approx(billed(server))
     assert set(result.trials["cost_origin"]) == {"measured"}
@@ -55,15 +56,15 @@ def test_every_client_policy_is_accepted_with_thinking_on_and_billed_in_full(ser
     assert summaries and all(usage.cache_read > usage.prompt / 2 for usage in summaries)
     assert len(server.counted) < 3 * len(server.requests)
 
-    sent = len(server.requests)
-    run("truncate,mask,compact,memory", window=1500)
-    assert len(server.requests) == sent
+    sent = len(server.requests), len(server.counted)
+    run("truncate,mask,compact,memory", window=900)
+    assert (len(server.requests), len(server.counted)) == sent
 
 
 def test_server_editing_gets_the_whole_history_and_is_traced(server, run):
-    result = run("server-edit", window=12_000, turns=40)
+    result = run("server-edit", window=12_000, turns=60, trigger=Trigger(0.25))
     assert {headers["anthropic-beta"] for headers in server.headers} == {"context-management-2025-06-27"}
-    assert server.requests[0]["context_management"]["edits"][0]["trigger"]["value"] == 8400
+    assert server.requests[0]["context_management"]["edits"][0]["trigger"]["value"] == 3000
     last = result.trace("server-edit").calls[-1]
     assert sum(len(block.text) for block in last.prompt) / 3 > last.reply.usage.prompt
     assert set(result.trials["edit"].dropna()) == {"mask"} and result.trials["context_tokens"].max() <= 12_000
@@ -73,7 +74,7 @@ def test_server_editing_gets_the_whole_history_and_is_traced(server, run):
 
 def test_server_compaction_is_counted_from_its_iterations(server, run):
     server.respond = answer
-    result = run("server-compact", window=72_000, turns=30)
+    result = run("server-compact", window=72_000, turns=40)
     compacted = [message["usage"] for message in server.messages if "iterations" in message["usage"]]
     turns = result.trials.query("edit == 'summary'")
     assert len(turns) == len(compacted) == len(result.summaries("server-compact")) > 0
@@ -96,9 +97,9 @@ def test_nothing_is_sent_without_a_cap_or_on_a_dry_run(server, run):
 
 def test_the_budget_stops_the_run_and_a_rerun_resumes_it(server, run):
     with pytest.warns(UserWarning, match="The budget stopped"):
-        stopped = run("truncate", conversations=4, budget=0.05)
+        stopped = run("truncate", conversations=4, budget=0.025)
     done = stopped.trials["conversation"].nunique()
-    assert 0 < done < 4 and billed(server) <= 0.05
+    assert 0 < done < 4 and billed(server) <= 0.025
     sent = len(server.requests)
     assert run("truncate", conversations=4).trials["conversation"].nunique() == 4
     assert len(server.requests) - sent == 20 * (4 - done)

@@ -6,6 +6,7 @@ from ctxlab.strategies.history.cuts import SUMMARY
 from ctxlab.strategies.history.policies import CLIPPED, MASKED
 from ctxlab.strategies.history.summaries import as_record
 from tests.support.perfect_reader import PerfectReader, facts_in
+from tests.support.tiny import tiny_local
 
 RULES = Block("rules", "Be brief.", "system")
 
@@ -45,7 +46,7 @@ def test_the_turn_limit_counts_from_the_last_edit():
 
 def test_truncate_keeps_the_newest_share_for_one_count():
     model = PerfectReader(10_000)
-    assert names(truncate(0.5)(chat(10), model), "result") == [f"result {n}" for n in range(6, 10)]
+    assert names(truncate(0.5)(chat(10), model), "result") == [f"result {n}" for n in range(5, 10)]
     assert (model.counts, model.calls) == (1, 0)
 
 
@@ -80,11 +81,11 @@ def test_a_record_is_read_in_any_order_and_markup(written, record):
 
 
 @pytest.mark.parametrize("policy", [summarise(), compact()])
-@pytest.mark.parametrize(("summary", "why"), [(" \n", "empty"), ("word " * 2000, "no smaller")])
+@pytest.mark.parametrize(("summary", "why"), [(" \n", "empty"), ("word " * 2000, "no smaller")], ids=["empty", "long"])
 def test_a_bad_summary_is_rejected_and_not_paid_for_on_every_turn(policy, summary, why):
     model = PerfectReader(1000, lambda facts: summary)
     history = History([RULES], model, policy)
-    history.add(*chat(5).blocks[1:])
+    history.add(*chat(6).blocks[1:])
     before = list(history.blocks)
     for _ in range(5):
         history.prompt()
@@ -102,6 +103,24 @@ def test_one_result_over_the_threshold_is_never_summarised_in_a_loop_but_can_be_
     text = clipped["result 0"].text
     assert text.startswith("start") and text.endswith("end") and CLIPPED in text
     assert model.count_tokens(clipped) < 350
+
+
+def test_a_result_larger_than_the_window_spoils_only_its_own_turn():
+    model = PerfectReader(1000)
+    history = History([RULES], model, truncate())
+    history.add(*exchange(0, "x" * 9000)[:3])
+    assert model.count_tokens(history.prompt()) > 3000
+    history.add(Block("reply", "Too long.", "assistant"), Block("user", "Never mind."))
+    assert [block.text for block in history.prompt()] == ["Be brief.", "Never mind."]
+
+
+def test_a_bare_model_can_compact_its_own_history():
+    history = History([RULES], tiny_local(window=400), compact(max_tokens=5))
+    for _ in range(3):
+        history.add(Block("user", "Tell me more. " * 6), Block("reply", "No.", "assistant"))
+    history.ask("And now?")
+    (edit,) = history.edits
+    assert edit.added[0].name == SUMMARY and edit.tokens_after < 280 <= edit.tokens_before
 
 
 def test_a_summariser_with_a_smaller_window_reads_the_history_in_parts():
