@@ -42,7 +42,7 @@ class FanOutResult(Result):
         compared = self._comparison.trials
         cells = pd.DataFrame([self.manifest["cells"][arm] for arm in compared["strategy"]])
         lanes = pd.DataFrame(map(_by_lane, self._saved, self.traces))
-        bill = compared[_BILL].assign(uncached_usd=list(map(self._uncached_usd, self.traces)))
+        bill = compared[_BILL].assign(uncached_usd=list(map(self._uncached_usd, self._saved, self.traces)))
         return pd.concat([cells, compared[_OUTCOME], lanes, bill, compared[_DETAIL]], axis=1)
 
     @cached_property
@@ -99,21 +99,18 @@ class FanOutResult(Result):
     def _comparison(self) -> CompareResult:
         return CompareResult(self.manifest, self._saved, self.scorer)
 
-    def _uncached_usd(self, trace: Trace) -> float:
-        pricing = self.manifest["pricing"]
-        price = pricing["price"] and Price(**pricing["price"])
+    def _uncached_usd(self, trial: Trial, trace: Trace) -> float:
+        model, given = self.manifest["pricing"]["model"], self.manifest["pricing"]["price"]
+        prices = {model: Price(**given)} if given else {}
         if not self.is_billed:
-            return uncached_usd(project(trace, pricing["model"], price=price), price)
-        costs = [
-            cost_usd(
-                reply.model,
-                Usage(input=reply.usage.prompt, output=reply.usage.output),
-                price=price if reply.model == pricing["model"] else None,
-                details=reply.details,
-            )
-            for call in trace
-            if (reply := call.reply)
-        ]
+            return uncached_usd(project(trace, model, price=prices.get(model)), prices.get(model))
+        costs = []
+        for call, entry in zip(trace, trial["ledger"], strict=True):
+            if call.reply and (name := entry.get("billed_on")):
+                usage = Usage(input=call.reply.usage.prompt, output=call.reply.usage.output)
+                costs.append(cost_usd(name, usage, price=prices.get(name), details=call.reply.details))
+            else:  # what a failed call is known to have cost
+                costs.append(entry.get("cost_usd", 0.0))
         return float(np.array(costs, float).sum())
 
 
