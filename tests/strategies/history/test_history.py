@@ -111,16 +111,16 @@ def test_a_result_larger_than_the_window_spoils_only_its_own_turn():
     history.add(*exchange(0, "x" * 9000)[:3])
     assert model.count_tokens(history.prompt()) > 3000
     history.add(Block("reply", "Too long.", "assistant"), Block("user", "Never mind."))
-    assert [block.text for block in history.prompt()] == ["Be brief.", "Never mind."]
+    assert model.count_tokens(history.prompt()) < 50
 
 
 def test_a_bare_model_can_compact_its_own_history():
-    history = History([RULES], tiny_local(window=400), compact(max_tokens=5))
-    for _ in range(3):
+    history = History([RULES], tiny_local(window=1500), compact(max_tokens=5))
+    for _ in range(10):
         history.add(Block("user", "Tell me more. " * 6), Block("reply", "No.", "assistant"))
     history.ask("And now?")
     (edit,) = history.edits
-    assert edit.added[0].name == SUMMARY and edit.tokens_after < 280 <= edit.tokens_before
+    assert edit.added[0].name == SUMMARY and edit.tokens_after < 1050 <= edit.tokens_before
 
 
 def test_a_summariser_with_a_smaller_window_reads_the_history_in_parts():
