@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from ctxlab.caching.prices import Price
-from ctxlab.core import Block, Call, Model, Prompt, Reply, ToolCall, Trace, Usage
+from ctxlab.core import Block, Call, Model, Prompt, Reply, ToolCall, Usage
 from ctxlab.experiments.compare.rehearsal import cost_of_streams
 from ctxlab.experiments.conversation.stage import Plan, Windowed
 from ctxlab.runs.recorder import StandIn
@@ -21,7 +21,8 @@ def expected_cost(
     own: dict[tuple[str, int], list[Call]] = {}
     summaries: dict[tuple[str, int], list[Call]] = {}
     for number, plan in enumerate(plans):
-        for call in Trace.from_dict(plan.perform(stand_in=_reader(plan, summary_tokens))["trace"]):
+        plan.perform(rehearsed := plan.new_stage(stand_in=_reader(plan, summary_tokens)))
+        for call in rehearsed.recording.trace:
             if not (plan.stage.is_hosted and call.reply and call.reply.details.get("scripted")):
                 streams = summaries if summariser and call.lane == LANE else own
                 streams.setdefault((plan.policy, number), []).append(call)

@@ -1,6 +1,5 @@
 """Run the experiment on long conversations."""
 
-import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -86,9 +85,11 @@ def conversation(
     for name, choice in choices.items():
         on_server = isinstance(choice, str) and choice in SERVER_POLICIES
         arm_stage = stage(server_side(model, str(choice), window, trigger)) if on_server else main
+        strategy = as_strategy(choice, trigger, writer, summary_tokens)
         if on_server and dry_run:
-            choice = CLIENT_SIDE_TWINS[str(choice)]
-        arms[name] = as_strategy(choice, trigger, writer, summary_tokens), arm_stage
+            size_alone = Trigger(trigger.window_share, tool_share=None, turns=None)
+            strategy = as_strategy(CLIENT_SIDE_TWINS[str(choice)], size_alone, None, summary_tokens)
+        arms[name] = strategy, arm_stage
     # Conversation by conversation, so that a run which is stopped is still paired.
     plans = [Plan(name, strategy, each, on) for each in played for name, (strategy, on) in arms.items()]
     if dry_run:
@@ -123,7 +124,7 @@ def conversation(
             for each in (model, writer):  # each trial starts cold, as the salt makes it on Claude
                 if each and each.describe()["kind"] == "local":
                     each.cache.clear()  # type: ignore[attr-defined]
-            yield plan.perform(salt=uuid.uuid4().hex)
+            yield plan.perform_resumably(store, f"{_key(plan)}-unfinished") if paid else plan.perform(plan.new_stage())
 
     def work() -> None:
         runner.run(perform, progress=progress, halt=cap.halt)

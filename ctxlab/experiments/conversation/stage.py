@@ -1,15 +1,18 @@
 """Play one arm through one conversation, inside the experiment's window."""
 
+import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from ctxlab.core import Block, DoesNotFit, Prompt, Reply, Usage
+from ctxlab.core import Block, DoesNotFit, Prompt, Reply, Trace, Usage
 from ctxlab.core.text import digest
 from ctxlab.experiments.conversation.arms import ACKNOWLEDGEMENT
 from ctxlab.runs.episode import run_episode, still_stands
-from ctxlab.runs.recorder import Recorder, Recording
+from ctxlab.runs.recorder import Diverged, Recorder, Recording, StandIn, replaying
 from ctxlab.runs.runner import Trial
+from ctxlab.runs.store import Store
 from ctxlab.strategies.protocol import Answer, Strategy, StrategyModel, play
 from ctxlab.tasks.conversations import Conversation
 from ctxlab.tasks.task import Task
@@ -57,10 +60,14 @@ class Stage(Recorder):
 
     every_turn: bool = False
     progress: Progress = field(default_factory=Progress)
+    paid_for: StandIn | None = None  # the replies of an attempt that was interrupted
 
     def generate(self, prompt: Prompt, max_tokens: int | None = None) -> Reply:
         kind = self.progress.kind
         if self.every_turn or self.lane != "main" or kind == "probe" or (prompt.tools and kind != "log"):
+            if self.paid_for:
+                with suppress(Diverged):
+                    return Recorder.generate(replace(self, stand_in=self.paid_for), prompt, max_tokens)
             return super().generate(prompt, max_tokens)
         return Recorder.generate(replace(self, stand_in=self._acknowledge), prompt, max_tokens)
 
@@ -96,8 +103,31 @@ class Plan:
     conversation: Conversation
     stage: Stage
 
-    def perform(self, **changes: Any) -> Trial:
-        stage = replace(self.stage, recording=Recording(), progress=Progress(), **changes)
+    def new_stage(self, **changes: Any) -> Stage:
+        return replace(self.stage, recording=Recording(), progress=Progress(), **changes)
+
+    def perform_resumably(self, store: Store, key: str) -> Trial:
+        """Paid replies outlive an interruption, under `key`. The salt goes with them, as thinking is bound to it."""
+        stage = self.new_stage(salt=uuid.uuid4().hex)
+        if earlier := store.get(key):
+            stage = self.new_stage(
+                salt=earlier["salt"], paid_for=replaying(Trace.from_dict(earlier["trace"]), earlier["ledger"])
+            )
+        trial = None
+        try:
+            trial = self.perform(stage)
+        finally:
+            answered = [
+                pair for pair in zip(stage.recording.trace, stage.recording.ledger, strict=True) if pair[0].reply
+            ]
+            if trial and not trial["retry"]:
+                store.retire([key])
+            elif len(answered) > len(earlier["ledger"] if earlier else ()):
+                calls, ledger = zip(*answered, strict=True)
+                store.put(key, {"salt": stage.salt, "trace": Trace(list(calls)).to_dict(), "ledger": ledger})
+        return trial
+
+    def perform(self, stage: Stage) -> Trial:
         episode = run_episode(self._turn_by_turn, self.conversation.task(), stage)
         return {
             "policy": self.policy,

@@ -100,9 +100,10 @@ def test_the_budget_stops_the_run_and_a_rerun_resumes_it(server, run):
         stopped = run("truncate", conversations=4, budget=0.025)
     done = stopped.trials["conversation"].nunique()
     assert 0 < done < 4 and billed(server) <= 0.025
-    sent = len(server.requests)
-    assert run("truncate", conversations=4).trials["conversation"].nunique() == 4
-    assert len(server.requests) - sent == 20 * (4 - done)
+    assert len(server.requests) > 20 * done  # it stopped inside a conversation
+    whole = run("truncate", conversations=4)
+    assert len(whole.trials) == len(server.requests) == 80
+    assert whole.trials["cost_usd"].sum() == pytest.approx(billed(server))
 
 
 def test_a_failed_call_leaves_its_conversation_out_until_a_rerun(server, run):
@@ -111,6 +112,7 @@ def test_a_failed_call_leaves_its_conversation_out_until_a_rerun(server, run):
     assert result.summary["conversations"][0] == 1 and (result.trials["outcome"] == "error").sum() == 18
     assert "A call failed in 1" in repr(result)
     assert run("truncate", conversations=2).summary["conversations"][0] == 2
+    assert len(server.messages) == 40
 
 
 def test_a_run_in_which_every_conversation_failed_still_reports(server, run):
