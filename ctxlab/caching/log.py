@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import reduce
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -47,8 +48,7 @@ class Log:
 def read_log(source: Source, *, rules: Rules = RULES, count: Count | None = None) -> Log:
     """`source` is a path, several paths, or the lines as dicts. A bad line is named and the rest are read."""
     log, reader = Log(), Reader(rules, count)
-    index_of_id: dict[str, int] = {}
-    repeats = 0
+    with_id: dict[str, list[Record]] = {}
     zones: set[bool] = set()
     for name, number, raw in _lines(source):
         try:
@@ -61,19 +61,14 @@ def read_log(source: Source, *, rules: Rules = RULES, count: Count | None = None
             log.bad_lines.append(BadLine(name, number, "it is nested too deeply to be a request"))
             continue
         record.source, record.line = name, number
-        message_id = _message_id(line)
-        index = index_of_id.setdefault(message_id, len(log.records)) if message_id else len(log.records)
-        if index < len(log.records) and log.records[index].request.keys == record.request.keys:
-            log.records[index] = _merged(log.records[index], record)
-            repeats += 1
-        else:
-            log.records.append(record)
+        log.records.append(record)
+        if message_id := _message_id(line):
+            with_id.setdefault(message_id, []).append(record)
     if not log.records:
         found = f"No line could be read; the first is {log.bad_lines[0]}." if log.bad_lines else "The log is empty."
         raise InputError(f"{found} {_SHAPE}")
 
-    if repeats:
-        log.notes.append(f"Lines that repeat a message id: {repeats:,}. Each response counts once, at its final usage.")
+    _merge_repeats(log, with_id)
     if untimed := sum(record.time is None for record in log.records):
         log.notes.append(
             f"Requests with no time: {untimed:,}. Each is taken to follow the line before it at once, so their "
@@ -149,6 +144,46 @@ def _response(line: Mapping[str, Any]) -> Mapping[str, Any]:
 def _message_id(line: Mapping[str, Any]) -> str | None:
     found = line.get("id") or line.get("message_id") or _response(line).get("id")
     return found if isinstance(found, str) else None
+
+
+def _merge_repeats(log: Log, with_id: Mapping[str, list[Record]]) -> None:
+    replaced: dict[Record, Record | None] = {}
+    repeats = reused = 0
+    for message_id, records in with_id.items():
+        if len(records) > 1:
+            responses = _responses(message_id, records)
+            repeats += len(records) - len(responses)
+            reused += len(responses) if len(responses) > 1 else 0
+            for rows in responses:
+                replaced |= dict.fromkeys(rows[1:]) | {rows[0]: reduce(_merged, rows)}
+    log.records = [kept for record in log.records if (kept := replaced.get(record, record))]
+    if repeats:
+        log.notes.append(f"Lines that repeat a message id: {repeats:,}. Each response counts once, at its final usage.")
+    if reused:
+        log.notes.append(
+            f"Requests that share an id but differ in prompt, usage or time: {reused:,}. Each counts by itself; "
+            "log the id of the response, not that of a conversation."
+        )
+
+
+def _responses(message_id: str, records: list[Record]) -> list[list[Record]]:
+    """The lines of one id, grouped by response. An id of the user's own may name a whole conversation."""
+    prompts = {record.request.keys[-1] for record in records}
+    # Server tools add to the prompt's usage while the response streams.
+    usages = {_prompt_usage(record) for record in records if record.usage and not record.several_passes}
+    times = {record.time for record in records} - {None}
+    # Transcripts stamp each block of a response with its own time, under the id that the API gave it.
+    if len(prompts) == 1 and len(usages) <= 1 and (len(times) <= 1 or message_id.startswith("msg_")):
+        return [records]
+    groups: dict[object, list[Record]] = {}
+    for record in records:
+        key = record if record.time is None else (record.time, record.request.keys[-1], _prompt_usage(record))
+        groups.setdefault(key, []).append(record)
+    return list(groups.values())
+
+
+def _prompt_usage(record: Record) -> tuple[int, int, int] | None:
+    return (record.usage.input, record.usage.cache_read, record.usage.cache_write) if record.usage else None
 
 
 def _merged(first: Record, second: Record) -> Record:

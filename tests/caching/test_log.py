@@ -64,6 +64,32 @@ def test_one_response_counts_once_across_rows_and_files(tmp_path):
     assert result.cost_usd == pytest.approx((3 * 3 + 2000 * 3.75 + 60 * 15) / 1e6)
 
 
+@pytest.mark.parametrize("name", ["conv1", "msg_1"])
+@pytest.mark.parametrize("is_timed", [True, False])
+def test_calls_that_share_an_id_each_count(name, is_timed):
+    logged = [usage(write=2000), *[usage(read=2000)] * 3]
+    lines = [
+        {"id": name, "time": 60 * n if is_timed else None, "request": body(), "usage": one}
+        for n, one in enumerate(logged)
+    ]
+    result = audit(lines * 2 if is_timed else lines)
+    assert result.requests.cache_read.tolist() == [0, 2000, 2000, 2000]
+    assert result.cost_usd == pytest.approx((12 * 3 + 2000 * 3.75 + 6000 * 0.3) / 1e6)
+    assert "share an id but differ in prompt, usage or time: 4." in str(result)
+
+
+@pytest.mark.parametrize(("name", "times"), [("msg_1", [0]), ("conv1", [0, 5])])
+def test_only_an_id_from_the_api_joins_lines_with_different_times(name, times):
+    lines = [{"id": name, "time": time, "request": body(), "usage": usage(read=2000)} for time in (0, 5)]
+    assert [record.time for record in read_log(lines).records] == times
+
+
+def test_a_response_whose_usage_is_missing_or_grows_with_a_server_tool_counts_once():
+    logged = [None, usage(input=10), usage(input=900, output=50, server_tool_use={"web_search_requests": 1})]
+    (record,) = read_log({"id": "msg_1", "request": body(), "usage": one} for one in logged).records
+    assert (record.usage.input, record.usage.output) == (900, 50)
+
+
 @pytest.mark.parametrize(
     ("bad", "reason"),
     [
