@@ -128,7 +128,7 @@ def audit(log: Source, *, rules: Rules = RULES, price: Price | None = None, coun
         outcome = cache.send(record, now)
         finding, shared = diagnosis.explain(record, now, outcome)
         rows[index] = _row(record, outcome, finding, price)
-        steps.append(Step(record, now, outcome.sizes, shared, finding.change))
+        steps.append(Step(record, now, outcome.sizes, shared, finding.change, finding.lead))
     frame = pd.DataFrame(rows).astype(dict.fromkeys(_COUNTS, "Int64") | dict.fromkeys(_AMOUNTS, "float64"))
     for name in ("cause", "place", "detail"):  # None, not NaN, so that `cause is None` and `if cause` work
         frame[name] = pd.Series([row[name] for row in rows], dtype=object)

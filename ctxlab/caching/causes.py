@@ -1,10 +1,12 @@
 """Why a request read less than it could have. Each request gets at most one cause."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ctxlab.caching.cache import Outcome, Record
+from ctxlab.caching.difference import describe
 from ctxlab.caching.history import Change, History, Seen, assistant_turns
+from ctxlab.caching.leads import Lead, lead_of
 from ctxlab.caching.prefix import Request
 from ctxlab.caching.rules import Rules
 
@@ -38,6 +40,7 @@ class Finding:
     detail: str | None = None
     could_read: int = 0  # tokens, but for this cause
     change: Change | None = None
+    lead: Lead | None = None
 
 
 _NO_FAULT = Finding()
@@ -84,10 +87,14 @@ class Diagnosis:
         if change and change.could_read < (minimum or 0):
             change = None
         passed_over = self._passed_over(request, now, outcome, worthwhile)
-        if change and (self._is_recent(change.earlier, now) or not passed_over):
-            return self._changed(change, now)
-        if passed_over:
-            return passed_over
+        unsplit = self._unsplit(request, now, outcome, shared, worthwhile)
+        if change and (self._is_recent(change.earlier, now) or not (passed_over or unsplit)):
+            changed = self._changed(change, now)
+            if unsplit and unsplit.could_read >= _NEARLY_ALL * changed.could_read:  # splitting is the whole remedy
+                return replace(unsplit, could_read=max(unsplit.could_read, changed.could_read), change=change)
+            return changed
+        if found := passed_over or unsplit:
+            return found
 
         if latest and sizes[shared] - sizes[hit] >= worthwhile and shared > hit:
             is_recent = self._is_recent(latest, now)
@@ -117,6 +124,27 @@ class Diagnosis:
         if self._is_recent(change.earlier, now):
             return Finding(difference.cause, difference.place, detail, change.could_read, change)
         return Finding(difference.cause, difference.place, f"{detail}; the entry had expired anyway", 0, change)
+
+    def _unsplit(self, request: Request, now: float, outcome: Outcome, shared: int, worthwhile: int) -> Finding | None:
+        """The first block that differs opens with text that a recent request would have cached, were it a block."""
+        alike = self._history.opened_alike(request, shared)
+        earlier = next((seen.request for seen in alike if self._is_recent(seen, now)), None)
+        if earlier is None:
+            return None
+        sizes, last = outcome.sizes, max(request.breakpoints, default=0)
+        lead, marked = lead_of(earlier, request, shared, sizes), last > shared
+        tokens, unread_before = lead.could_read - sizes[shared], sizes[shared] - sizes[outcome.hit]
+        if tokens + unread_before < worthwhile or (marked and last in outcome.too_short):
+            return None
+        if tokens < worthwhile <= unread_before:
+            return None  # the whole blocks before it are the larger loss, and need only a breakpoint
+        difference = describe(earlier, request, shared, self._rules)
+        detail = (
+            f"{difference.detail}; split the block after its first {lead.characters:,} characters (about {tokens:,} "
+            "tokens), which were sent before, and put a breakpoint on that part"
+        )
+        cause = "changed_text" if marked else "no_breakpoint"
+        return Finding(cause, difference.place, detail, lead.could_read, lead=lead)
 
     def _passed_over(self, request: Request, now: float, outcome: Outcome, worthwhile: int) -> Finding | None:
         if outcome.passed_over is None:

@@ -1,7 +1,7 @@
 """Finds the earlier request that a new one was meant to repeat, among any number of interleaved conversations.
 
 Leaving every known prefix is normal: a new question or conversation does it. It is a *change* only when most of what
-an earlier request held after that point comes again.
+an earlier request held after that point comes again. The text that two blocks open with is looked up apart from that.
 """
 
 import re
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import repeat
 
 from ctxlab.caching.difference import Difference, describe, stable_text
+from ctxlab.caching.leads import Openings
 from ctxlab.caching.parts import Part
 from ctxlab.caching.prefix import Request
 from ctxlab.caching.rules import Rules
@@ -56,6 +57,7 @@ class History:
         self._beyond_prefix: dict[int, Seen] = {}
         self._with_part: dict[Part, Seen] = {}
         self._with_anchor: dict[int, Seen] = {}
+        self._openings = Openings(rules)
         self._awaiting_reply: Counter[int] = Counter()
         self._variants: Counter[int] = Counter()
 
@@ -72,6 +74,7 @@ class History:
             self._awaiting_reply[keys[shared]] -= 1
         elif shared < len(request.parts):
             self._with_anchor.update(dict.fromkeys(_anchors(request, shared), seen))
+        self._openings.add(request, shared)
         self._awaiting_reply[keys[-1]] += 1
         self._with_prefix.update(zip(keys, repeat(seen)))
         self._beyond_prefix.update(zip(keys[:-1], repeat(seen)))
@@ -106,6 +109,11 @@ class History:
         if not turns and self._is_another_prompt(earlier.request, request, index, difference):
             return None
         return Change(earlier, index, could_read, marked, difference)
+
+    def opened_alike(self, request: Request, shared: int) -> list[Seen]:
+        """Earlier requests whose block after the shared prefix opens as this one's does, the longest match first."""
+        keys = self._openings.alike(request, shared) if shared < len(request.parts) else []
+        return [self._with_prefix[key] for key in keys]
 
     def _continues(self, request: Request, shared: int) -> bool:
         """Whether it adds a reply to an earlier request that had none yet."""

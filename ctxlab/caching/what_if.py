@@ -12,10 +12,12 @@ import pandas as pd
 from ctxlab.caching.cache import Cache, Record
 from ctxlab.caching.difference import stable_text
 from ctxlab.caching.history import Change
+from ctxlab.caching.leads import Lead
 from ctxlab.caching.parts import Part
 from ctxlab.caching.prefix import Request, chain
 from ctxlab.caching.prices import Price, cost_usd
 from ctxlab.caching.rules import Rules
+from ctxlab.caching.split import Splitter
 from ctxlab.caching.tokens import Sizes, unscaled_tokens
 from ctxlab.core import InputError
 
@@ -34,6 +36,7 @@ class Step:
     sizes: Sizes
     shared: int
     change: Change | None
+    lead: Lead | None
 
 
 class WhatIfs:
@@ -51,6 +54,8 @@ class WhatIfs:
         if stable:
             moved = (_with_volatile_last(step, stable, self._rules) for step in steps)
             rows.append(("move volatile text last", *self._replay(moved), f"from {', '.join(places)}"))
+        if split := self._split_blocks(steps):
+            rows.append(("split the block", *split))
         if best := self._best_breakpoints(steps[:_SEARCHED_REQUESTS]):
             chosen, lifetime = best
             placed = (_placed(step, chosen.values(), lifetime) for step in steps)
@@ -88,6 +93,22 @@ class WhatIfs:
             cost += math.nan if one is None else one
             read, total = read + usage.cache_read, total + usage.prompt
         return cost, read / total if total else math.nan
+
+    def _split_blocks(self, steps: Sequence[Step]) -> tuple[float, float, str] | None:
+        """A breakpoint at the end of the block pays only if whole blocks come again, so both ways are tried."""
+        leads = [(step.record.request, step.lead) for step in steps if step.lead]
+        if not leads:
+            return None
+        splitter = Splitter(leads, self._rules)
+
+        def split(step: Step, keep_marker: bool) -> Step:
+            request, sizes = splitter.split(step.record.request, step.sizes, keep_marker)
+            return replace(step, record=replace(step.record, request=request), sizes=sizes)
+
+        moved, kept = (self._replay(split(step, keep_marker) for step in steps) for keep_marker in (False, True))
+        places = Counter(request.place(lead.index) for request, lead in leads)
+        detail = f"{', '.join(place for place, _ in places.most_common(3))}, with a breakpoint after the shared text"
+        return (*kept, f"{detail} and one at the end") if kept[0] < moved[0] else (*moved, detail)
 
     def _best_breakpoints(self, steps: Sequence[Step]) -> tuple[dict[str, Locate], str] | None:
         """One placement for every request, so that it can be written into code. A local search finds it."""
