@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ctxlab.cli import options as o
+from ctxlab.core import InputError
 
 _STRATEGIES = "Also: fan-out, aot-reversed, aot-shuffled, aot-edges, aot-restated, aot-volatility."
 
@@ -43,6 +44,8 @@ def compare(
 
     # Mistakes that are quick to find come before the model is loaded.
     arms, dataset = named_arms(strategies), require_complete(load(data, corpus))
+    if baseline and baseline.resolve() == out.resolve():
+        raise InputError("--baseline and --out are the same folder, so the baseline would be replaced. Change --out.")
     earlier = baseline and CompareResult(*read_run(baseline, "compare"))
     warnings.filterwarnings("ignore", "The budget stopped")  # the summary says so
     result = run.compare(

@@ -12,6 +12,11 @@ def shared_length(first: Sequence[Any], second: Sequence[Any]) -> int:
     return bisect_left(range(1, min(len(first), len(second)) + 1), True, key=lambda n: first[:n] != second[:n])
 
 
+def to_json(value: Any) -> str:
+    """NumPy's numbers, which users' loops produce, are written as plain ones."""
+    return json.dumps(value, default=lambda other: other.item() if hasattr(other, "item") else json.dumps(other))
+
+
 def digest(value: Any) -> str:
     """A short hash of plain JSON that is the same in every process."""
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:20]
+    return hashlib.sha256(to_json(value).encode()).hexdigest()[:20]

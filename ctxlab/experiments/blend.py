@@ -38,7 +38,11 @@ class BlendResult(Result):
             for reading, call in zip(trial["readings"], trace, strict=True):
                 assert call.reply
                 ended = outcome(call.reply.text, call.reply.stop, question, self.scorer)
-                measured = {"first_token_seconds": call.reply.first_token_seconds, "reply": call.reply.text}
+                measured = {
+                    "first_token_seconds": call.reply.first_token_seconds,
+                    "reply": call.reply.text,
+                    "replayed": trial["replayed"],
+                }
                 rows.append({"question_id": question.id, **reading, "outcome": ended, **measured, "cost_usd": cost})
         frame = pd.DataFrame(rows)
         frame.insert(2, "correct", correctness(frame["outcome"]))
@@ -96,12 +100,17 @@ class BlendResult(Result):
         )
         notes = [
             *manifest["notes"],
+            *self._old_timings(),
             "Approximate: below 100%, the model does not compute what a cold pass would. Times are to the first token, "
             "with each document already cached alone.",
             f"Claude's cache reuses only prefixes: simulated on {PRICED_AS}, 1,000 such prompts cost "
             f"${1000 * self.trials['cost_usd'].mean():.2f} at any share.",
         ]
         text = "Changes are from the cold pass, paired by question, with 95% intervals."
+        if (self.summary.loc[self.summary["share"] == 1, "time_saved"].abs() > 0.2).any():
+            notes.append(
+                "Recomputing everything should save no time, so THESE TIMINGS ARE UNRELIABLE: the machine was busy."
+            )
         section = Section("Time saved against quality lost", text, ["blend_logprob", "blend_accuracy"], table)
         findings = [f"A cold pass answers {first['cold_accuracy']:.0%} correctly."]
         return Report("Reuse beyond the prefix (approximate)", subtitle, findings, notes, [section])

@@ -21,7 +21,7 @@ def open_model(
         from ctxlab.models.claude.model import Claude
 
         return Claude(model, window=window)
-    if model is None or isinstance(model, str | os.PathLike):
+    if model is None or isinstance(model, str | os.PathLike | tuple) or not hasattr(model, "describe"):
         from ctxlab.models.local.model import LocalModel
 
         return LocalModel(model, dtype=dtype, device=device, window=window)

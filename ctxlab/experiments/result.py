@@ -50,6 +50,10 @@ class Result(ABC):
         """Write `trials.csv`, the figures and `report.html`."""
         self.report().save(Path(folder), self.trials, self.figures(), {**self.manifest, "scorer": self.scorer_name})
 
+    def _old_timings(self) -> list[str]:
+        replayed = any(trial["replayed"] for trial in self._saved)
+        return ["Some timings were read from saved trials; use a new folder to take them again."] * replayed
+
     def __repr__(self) -> str:
         return str(self.report())
 

@@ -1,5 +1,7 @@
 """Figures of the position sweep. They take `PositionResult.summary`, `.attention` or `.attention_by_layer`."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -24,7 +26,12 @@ def accuracy(summary: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def logprob(summary: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    ax = _curve(summary[summary["measure"] == "logprob"], ax, "Log-probability of the right answer")
+    rows = summary[summary["measure"] == "logprob"]
+    # Without the passage the answer is so unlikely that its line would flatten the curve.
+    far = (rows["condition"] == "closed-book") & (rows["value"] == rows["value"].min())
+    ax = _curve(rows[~far], ax, "Log-probability of the right answer")
+    for value in rows.loc[far, "value"]:
+        ax.text(0.5, 0.02, f"↓ closed-book: {value:.1f}", transform=ax.transAxes, ha="center", fontsize=8.5, color=RED)
     ax.set_ylabel("Log-probability (nats)")
     return ax
 
@@ -32,18 +39,22 @@ def logprob(summary: pd.DataFrame, ax: Axes | None = None) -> Axes:
 def attention_by_slot(attention: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax = prepare(ax, attention, "Attention by slot")
     slots = attention.dropna(subset=["slot"])
-    for is_gold, colour, marker, label in ((False, BLUE, "o", "Distractor"), (True, ORANGE, "D", "Gold passage")):
+    for is_gold in (False, True):
         table = stats.by_question(slots[slots["is_gold"] == is_gold], "slot", "vs_uniform").sort_index(axis=1)
-        estimates = [stats.mean(table[slot]) for slot in table]
         at = table.columns.to_numpy(int)
-        ax.fill_between(at, [e.low for e in estimates], [e.high for e in estimates], color=colour, alpha=0.18, lw=0)
-        ax.plot(at, [e.value for e in estimates], marker=marker, markersize=5, color=colour, label=label)
+        value, low, high = np.array([astuple(stats.mean(table[slot]))[:3] for slot in table]).T
+        if is_gold:  # no line: it was not measured between these slots
+            ax.errorbar(at, value, high - value, color=ORANGE, fmt="D", markersize=5, capsize=3, label="Gold passage")
+        else:
+            ax.fill_between(at, low, high, color=BLUE, alpha=0.18, linewidth=0)
+            ax.plot(at, value, "o-", markersize=5, color=BLUE, label="Distractor, with 95% interval")
     first = attention[attention["block"] == "(first token)"]
     apart = (
         f"Shown apart: the first token takes {first['mass'].mean():.0%} of all\nattention, "
         f"{first['vs_uniform'].mean():,.0f} times an even spread"
     )
-    ax.text(0.02, 0.04, apart, transform=ax.transAxes, fontsize=8.5, color=RED)
+    ax.text(0.03, 0.97, apart, transform=ax.transAxes, fontsize=9, color=RED, va="top")
+    ax.margins(y=0.2)
     ax.set(xlabel=_SLOT, ylabel=_VS_UNIFORM, ylim=(-0.001, None))
     ax.xaxis.set_major_locator(MaxNLocator(_MOST_LABELS, integer=True))
     legend_below(ax)

@@ -18,13 +18,19 @@ def run_episode(strategy: Strategy, task: Task, model: Recorder) -> dict[str, An
             answers.append(answer)
     except (DoesNotFit, CallFailed) as error:
         answers.append(Answer("", "does_not_fit" if isinstance(error, DoesNotFit) else "error"))
+    recording = model.recording
+    if recording.fatal:
+        raise recording.fatal
+    # A strategy may catch a failed call and answer without it.
+    calls = zip(recording.trace, recording.ledger, strict=True)
+    failed = [call.reply is None and "misfit" not in entry for call, entry in calls if call.lane == "main"]
     return {
         "answers": [{**asdict(answer), "citations": list(answer.citations)} for answer in answers],
         "retrieved": task.retrieved,
         "trace": model.recording.trace.to_dict(),
         "ledger": model.recording.ledger,
         "salt": model.salt if model.is_hosted else None,
-        "retry": any(answer.stop == "error" for answer in answers),
+        "retry": any(answer.stop == "error" for answer in answers) or any(failed[-1:]),
     }
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ctxlab.caching.prices import Price, cost_usd
 from ctxlab.caching.tokens import estimate_tokens
-from ctxlab.core import Call, CallFailed, DoesNotFit, Model, Prompt, Reply, Trace, Usage
+from ctxlab.core import Call, CallFailed, CtxlabError, DoesNotFit, Model, Prompt, Reply, Trace, Usage
 from ctxlab.core.text import digest
 from ctxlab.runs.budget import Budget
 
@@ -25,6 +25,7 @@ class Recording:
 
     trace: Trace = field(default_factory=Trace)
     ledger: list[dict[str, Any]] = field(default_factory=list)
+    fatal: CtxlabError | None = None  # such as a spent budget: it ends the run, even if the strategy catches it
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def add(self, call: Call, **entry: Any) -> None:
@@ -83,7 +84,7 @@ class Recorder:
 
     def generate(self, prompt: Prompt, max_tokens: int | None = None) -> Reply:
         max_tokens = max_tokens or self.reply_limit
-        request = digest([self.description, self.lane, max_tokens, asdict(prompt)])
+        request = self.request_hash(prompt, max_tokens)
         call = Call(prompt, None, started=time.time(), lane=self.lane)
         try:
             if self.stand_in:
@@ -100,14 +101,19 @@ class Recorder:
             )
             raise
         except CallFailed as error:
-            billed = error.usage if self.is_hosted else None
-            known = {"cost_usd": self.budget.cost(self.name, billed, {})} if billed else {}
+            known = {"cost_usd": error.usage and self.budget.cost(self.name, error.usage, {})} if self.is_hosted else {}
             self.recording.add(replace(call, error=str(error)), request=request, **known)
+            raise
+        except CtxlabError as error:
+            self.recording.fatal = error
             raise
         cost = self.budget.cost(self.name, reply.usage, reply.details) if self.is_hosted else None
         bill = {"billed_on": self.name, "cost_usd": cost} if self.is_hosted else {}
         self.recording.add(replace(call, reply=reply), request=request, **bill)
         return reply
+
+    def request_hash(self, prompt: Prompt, max_tokens: int) -> str:
+        return digest([self.description, self.lane, max_tokens, asdict(prompt)])
 
     def worst_case(self, prompt: Prompt, max_tokens: int, **details: Any) -> tuple[float | None, int]:
         """Dollars and tokens."""

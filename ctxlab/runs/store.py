@@ -11,6 +11,7 @@ from typing import Any
 
 from ctxlab.core import InputError
 from ctxlab.core.files import write_atomically
+from ctxlab.core.text import to_json
 
 FORMAT = 1
 Folder = str | os.PathLike[str]
@@ -25,6 +26,7 @@ class Store:
         self.folder = None if folder is None else Path(folder).expanduser()
         self.experiment = experiment
         self.previous: dict[str, Any] = {}  # the manifest that was there
+        self._id = uuid.uuid4().hex[:12]
         self._held: dict[str, dict[str, Any]] = {}
         if self.folder is None:
             return
@@ -39,9 +41,15 @@ class Store:
 
     def start(self, **facts: Any) -> dict[str, Any]:
         """Write and return the manifest of the run that is about to begin."""
-        manifest = {"format": FORMAT, "experiment": self.experiment, "versions": _versions(), **facts}
-        self._write("manifest.json", manifest)
-        return manifest
+        if self.folder and not set(self.previous.get("trials", ())) <= set(facts.get("trials", ())):
+            # Another run was here. Its outputs must neither be lost nor pass for this one's.
+            (shelf := self.folder / "superseded" / f"run-{self._id}").mkdir(parents=True)
+            for name in ("manifest.json", "figures", *_OUTPUTS):
+                if (self.folder / name).exists():
+                    (self.folder / name).replace(shelf / name)
+        self.previous = {}
+        manifest = {"format": FORMAT, "experiment": self.experiment, "id": self._id, "versions": _versions(), **facts}
+        return dict(json.loads(self._write("manifest.json", manifest)))
 
     def get(self, key: str) -> dict[str, Any] | None:
         if key not in self._held and self.folder:
@@ -64,7 +72,7 @@ class Store:
                 )
 
     def _write(self, name: str, value: Mapping[str, Any]) -> str:
-        text = json.dumps(value)
+        text = to_json(value)
         if self.folder:
             try:
                 write_atomically(self.folder / name, text)

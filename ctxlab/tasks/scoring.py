@@ -15,16 +15,24 @@ from ctxlab.tasks.dataset import Question
 Scorer = Callable[[str, Question], bool | str]
 
 ABSTENTION = "I don't know"
+_DASHES = str.maketrans("−–⁄", "--/")
 _ARTICLES = {"a", "an", "the"}
 _FUNCTION_WORDS = {*STOPWORDS_EN_PLUS, "answer", "document", "documents", "according", "based"}
 _LONG_FORM_WORDS = 30
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]"
-# A word keeps its minus sign, its inner decimal point or colon, and a trailing + or #, as in C++.
+# A word keeps its minus sign, whatever joins the digits of a decimal, a fraction or a range, and the end of C++.
 _WORD = regex.compile(
-    rf"{_UNSPACED}|(?:(?<![^\s(])-(?=\d))?{_LETTER}+(?:(?<=\d)[.,:](?=\d){_LETTER}+)*(?:(?<!\d)[+#]+(?!\w))?", regex.V1
+    rf"{_UNSPACED}|(?:(?<![^\s(])-(?=\d))?{_LETTER}+(?:(?<=\d)[.,:/-](?=\d){_LETTER}+)*(?:(?<!\d)[+#]+(?!\w))?",
+    regex.V1,
 )
 _GROUPED_DIGITS = regex.compile(r"(?<![\d.,])\d{1,3}(?:,\d{3})+(?!,?\d)")
+# .5 is 0.5, 12.00 is 12, and 5GB is 5 GB.
+_NUMBER_SPELLINGS = (
+    (regex.compile(r"(?<![^\s($€£])(?=\.\d)"), "0"),
+    (regex.compile(r"(?<=(?<![\w.])\d+)\.0+(?![\w.]\w|\w)"), ""),
+    (regex.compile(r"(?<=\b\d+)(?=(?:[kmgt]b|[kcm]m|kg|mg|ms|mph|ft|lbs?)\b)"), " "),
+)
 _INITIALISM = regex.compile(r"\b(?:\p{L}\.){2,}")
 _ABSTAINS = regex.compile(
     r"\b(?:don t|do not) know\b|\bunanswerable\b|^unknown$|\bno (?:information|answer|mention)\b"
@@ -32,14 +40,17 @@ _ABSTAINS = regex.compile(
     r"|\b(?:not|doesn t|don t|isn t) (?:mention|specif|state|provide|say|contain)"
 )
 _ANSWER = "§"  # stands for the answer's words; never a word itself
-_OTHER_NUMBER = regex.compile(rf"{_ANSWER} or \d|\d or {_ANSWER}")
+_OR = r"(?:or|and)(?: maybe| perhaps| possibly)?"
+_OTHER_NUMBER = regex.compile(rf"{_ANSWER} {_OR} \d|\d {_OR} {_ANSWER}")
 
 
 def words(text: str) -> list[str]:
     """Lower-case words without punctuation. In a script with no spaces, each character is a word."""
-    text = unicodedata.normalize("NFKC", text).casefold().replace("−", "-")
+    text = unicodedata.normalize("NFKC", text).casefold().translate(_DASHES)
     text = _GROUPED_DIGITS.sub(lambda match: match.group().replace(",", ""), text)
     text = _INITIALISM.sub(lambda match: match.group().replace(".", "") + " ", text)
+    for pattern, replacement in _NUMBER_SPELLINGS:
+        text = pattern.sub(replacement, text)
     found: list[str] = _WORD.findall(text)
     return found
 
@@ -52,6 +63,8 @@ def mentions(text: str, answer: str) -> bool:
     """Whether `answer` is in `text` as whole words."""
     if not words(answer):  # a symbol, such as % or €
         return bool(answer.strip()) and answer.strip() in text
+    if regex.fullmatch(r"[A-Z]", answer.strip()):  # a grade or an option, not the article
+        return bool(regex.search(rf"\b{answer.strip()}\b", text))
     return bool(_occurrences(words(text), answer))
 
 
@@ -74,6 +87,7 @@ def word_match(reply: str, question: Question) -> bool | str:
         for place in _occurrences(said, answer):
             said[place] = [_ANSWER] * len(said[place])
     hedges = any(character.isdigit() for character in "".join(given)) and _OTHER_NUMBER.search(" ".join(said))
+    hedges = hedges or abstains(" ".join(said).partition(_ANSWER)[0] if _ANSWER in said else "")
     return "ambiguous" if hedges or any(_occurrences(said, foil) for foil in question.foils) else True
 
 

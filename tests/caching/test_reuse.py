@@ -153,7 +153,7 @@ def test_the_reuse_experiments_report_and_reload(tmp_path):
     by_size = result.trials.query("experiment == 'cache size'").groupby("cache_bytes")
     assert by_size["reused"].sum().is_monotonic_increasing
     assert (by_size["bytes_held"].max() <= by_size["bytes_held"].max().index).all()
-    assert repr(cl.load_run(tmp_path)) == repr(result)
+    assert cl.load_run(tmp_path).summary.equals(result.summary)
     assert len(list((tmp_path / "figures").glob("*.png"))) == 4
 
 

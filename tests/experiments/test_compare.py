@@ -1,3 +1,4 @@
+import json
 import random
 import subprocess
 import sys
@@ -194,3 +195,42 @@ def test_the_break_even_rises_with_k_and_with_hops():
     costs = compare(StandIn(perfect), questions=2).break_even
     assert set(costs["origin"]) == {"simulated"}
     assert all(rows["cost_usd"].is_monotonic_increasing and len(rows) >= 4 for _, rows in costs.groupby("strategy"))
+
+
+def test_a_failure_on_an_unscorable_question_is_not_scored_either():
+    data = replace(sheds(), questions=tuple(replace(q, answers=("Open the door. " * 15,)) for q in sheds().questions))
+    summary = compare(StandIn(lambda _: stopped("refusal")), data).summary
+    assert (summary["scored"][0], summary["trials"][0]) == (0, 12)
+
+
+def test_any_chunk_of_a_gold_file_will_do_but_every_gold_file_is_needed():
+    documents = tuple(replace(d, source="a.md" if n < 3 else "b.md") for n, d in enumerate(sheds(4).documents))
+    question = replace(sheds().questions[0], gold=("d0", "d1", "d2", "d3"))
+    data = replace(sheds(), documents=documents, questions=(question,))
+    assert compare(StandIn(perfect), data, strategies=cl.aot(1)).trials["recall_in_context"][0] == 0.5
+
+
+def test_documents_are_found_in_a_users_own_blocks_and_in_the_call_that_answered():
+    def checks_itself(task, model):
+        for question in task:
+            texts = json.dumps([document.text for document in task.documents])
+            reply = model.generate(cl.Prompt([cl.rules_block(texts), cl.Block("question", question)]))
+            model.generate(cl.Prompt([cl.Block("question", question)]))
+            yield reply
+
+    data = replace(sheds(), documents=tuple(replace(d, text=d.text + '\n"Mind the step."') for d in sheds().documents))
+    row = compare(StandIn(perfect), data, strategies=checks_itself, questions=1).trials.iloc[0]
+    assert list(row[["recall_in_context", "documents", "unused_documents", "faithful"]]) == [1, 12, 11, 1]
+
+
+def test_the_part_that_fits_keeps_the_share_of_unanswerable_questions():
+    unanswerable = tuple(cl.Question(f"u{n}", "What is the code of shed zz?", answerable=False) for n in range(12))
+    data = replace(sheds(), questions=sheds().questions + unanswerable)
+    assert compare(StandIn(perfect, window=170), data, fit_window=True).trials["answerable"].mean() == 0.5
+
+
+def test_a_run_cannot_be_its_own_baseline_and_a_replaced_run_is_kept(tmp_path):
+    compare(StandIn(perfect), out=tmp_path)
+    with pytest.raises(InputError, match="this very run"):
+        compare(StandIn(perfect, "other"), out=tmp_path).assert_no_regression(tmp_path)
+    assert [set(pd.read_csv(path)["model"]) for path in tmp_path.glob("superseded/*/trials.csv")] == [{"stand-in"}]

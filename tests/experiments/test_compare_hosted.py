@@ -14,7 +14,7 @@ from tests.support.sheds import read_code, sheds
 
 SONNET = "claude-sonnet-5-5"
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = [pytest.mark.usefixtures("no_figures"), pytest.mark.filterwarnings("ignore:.*The breakpoint on")]
 
 
 def reader(body):
@@ -156,3 +156,21 @@ def test_batches_cost_half_refuse_tool_loops_and_survive_an_interrupt(server, co
     assert (len(server.batches), len(server.requests), batched.summary["accuracy"][0]) == (1, 0, 1)
     direct = compare(out=tmp_path / "direct")
     assert batched.summary["cost_usd"][0] == pytest.approx(direct.summary["cost_usd"][0] / 2)
+
+
+def test_a_strategy_that_catches_everything_cannot_turn_a_spent_budget_into_wrong_answers(compare):
+    def careful(task, model):
+        for question in task:
+            try:
+                yield model.generate(cl.Prompt([*cl.document_blocks(task.search(question)), cl.Block("q", question)]))
+            except Exception:
+                yield "I don't know"
+
+    with pytest.warns(UserWarning, match="The budget stopped the run"):
+        assert set(compare(strategies=careful, budget=0.004, questions=12).trials["outcome"]) == {"correct"}
+
+
+def test_a_dry_run_warns_of_a_breakpoint_below_the_minimum_and_prices_batches_at_half(compare):
+    with pytest.warns(UserWarning, match=r"aot-volatility: .* short of the 512"):
+        direct, batched = (compare(strategies="aot-volatility", dry_run=True, batch=b) for b in (False, True))
+    assert batched["expected_usd"][0] == pytest.approx(direct["expected_usd"][0] / 2)

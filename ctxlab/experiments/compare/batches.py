@@ -21,11 +21,14 @@ def run_batches(plans: list[Plan], recorder: Callable[[Plan], Recorder], store: 
     wanted, worst_usd, worst_tokens = [], 0.0, 0
     for plan in plans:
         model = recorder(plan)
-        calls = rehearse(plan, model)
+        rehearsed = rehearse(plan, model)
+        calls = rehearsed.trace.calls
         if len(calls) != 1 or calls[0].prompt.tools:
             raise InputError(
-                f"{plan.arm} does not make exactly one call, so it cannot be batched. Run it without batch."
+                f"{plan.arm} does not make exactly one call, so it cannot be batched. Run all the arms without batch."
             )
+        if rehearsed.ledger[0]["request"] != model.request_hash(calls[0].prompt, model.reply_limit):
+            raise InputError(f"{plan.arm} forks the model or sets its own max_tokens, so it cannot be batched.")
         wanted.append(request := _request_id(plan, model, calls[0].prompt))
         if request in submitted:
             continue

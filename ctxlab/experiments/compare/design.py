@@ -90,7 +90,12 @@ def fitting_part(dataset: Dataset, count_tokens: Callable[[Prompt], int], room: 
 
     def part(size: int) -> Dataset:
         kept = set(wanted[:size])
-        questions = (q for q in dataset.questions if (set(q.gold) <= kept if q.gold else not q.answerable))
+        questions = [q for q in ordered if q.gold and set(q.gold) <= kept]
+        # Unanswerable questions need no document; keeping them all would reward an arm for abstaining.
+        unanswerable = [q for q in ordered if not q.answerable and not q.gold]
+        questions += unanswerable[
+            : round(len(unanswerable) * len(questions) / max(1, sum(bool(q.gold) for q in ordered)))
+        ]
         documents = (document for document in dataset.documents if document.id in kept)
         return replace(dataset, questions=tuple(questions), documents=tuple(documents))
 

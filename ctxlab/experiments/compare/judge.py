@@ -26,7 +26,7 @@ _SUPPORTED = "Is everything that the reply claims supported by the context?"
 def judge_prompts(trial: Trial, judge: Recorder) -> dict[str, tuple[str, Prompt]]:
     """For "correct" and "supported", where each applies: the verdict's key in the store, and its prompt."""
     question, reply = Question.from_dict(trial["question"]), trial["answers"][0]["text"]
-    call = answering_call(Trace.from_dict(trial["trace"]))
+    call = answering_call(Trace.from_dict(trial["trace"]), reply)
     asked = {}
     if reply.strip() and question.answers and not is_scorable(question):
         asked["correct"] = (_CORRECT, {"reference answer": question.answers[0]})

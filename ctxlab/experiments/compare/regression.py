@@ -1,9 +1,26 @@
 """Is a run worse than its baseline by more than chance?"""
 
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
 import pandas as pd
 
 from ctxlab.core import InputError
 from ctxlab.runs import stats
+
+
+def require_comparable(run: Mapping[str, Any], finished: int, baseline: Mapping[str, Any]) -> None:
+    """Given the two manifests, refuse a check whose pass would mean nothing."""
+    if run.get("id", 0) == baseline.get("id"):
+        raise InputError("The baseline is this very run. Save new runs in another folder than the baseline's.")
+    if finished < len(run["trials"]) or run.get("stopped"):
+        raise InputError(f"The run is unfinished ({finished} of {len(run['trials'])} trials). Resume it first.")
+    judges = [manifest.get("judge", {}).get("model") for manifest in (run, baseline)]
+    if judges[0] != judges[1]:
+        raise InputError(f"The run's judge is {judges[0]} and the baseline's is {judges[1]}. Use the same for both.")
+    if missing := set(baseline["settings"]["strategies"]) - set(run["settings"]["strategies"]):
+        warnings.warn(f"Not checked, since this run lacks them: {', '.join(sorted(missing))}.", stacklevel=3)
 
 
 def regressions(

@@ -12,7 +12,7 @@ from ctxlab.caching.prices import Price
 from ctxlab.caching.projection import project
 from ctxlab.core import InputError, Trace
 from ctxlab.experiments.compare.design import CONTROLS
-from ctxlab.experiments.compare.regression import regressions
+from ctxlab.experiments.compare.regression import regressions, require_comparable
 from ctxlab.experiments.compare.rows import trial_row
 from ctxlab.experiments.compare.write_up import write_up
 from ctxlab.experiments.report import Report
@@ -20,7 +20,6 @@ from ctxlab.experiments.result import Result, read_run
 from ctxlab.plots import compare as plots
 from ctxlab.plots.style import drawn
 from ctxlab.runs import stats
-from ctxlab.runs.outcomes import correctness
 from ctxlab.runs.recorder import billed
 from ctxlab.runs.store import Folder
 
@@ -42,7 +41,8 @@ class CompareResult(Result):
             trial_row(trial, trace, self.scorer, None if verdicts is None else verdicts.get(trial["key"], {}))
             for trial, trace in zip(self._saved, self.traces, strict=True)
         )
-        frame.insert(3, "correct", correctness(frame["outcome"]))
+        frame["correct"] = frame["correct"].astype("Int64")
+        frame["judged_by"] = self.manifest.get("judge", {}).get("model")
         frame = frame.astype(dict.fromkeys((*_NUMBERS, *_ATTENTION, "seconds"), float))
         costs = self._costs(frame)
         for column in costs:
@@ -112,6 +112,7 @@ class CompareResult(Result):
         """
         if not isinstance(baseline, CompareResult):
             baseline = CompareResult(*read_run(baseline, "compare"))
+        require_comparable(self.manifest, len(self.trials), baseline.manifest)
         if found := regressions(self.trials, baseline.rescore(self.scorer).trials, tolerance, cost_tolerance):
             raise AssertionError("\n".join(found))
 

@@ -1,6 +1,7 @@
 """Run a comparison."""
 
 import uuid
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
@@ -18,7 +19,7 @@ from ctxlab.experiments.compare.batches import run_batches
 from ctxlab.experiments.compare.design import DEFAULT_ARMS, Plan, Strategies, applies, fitting_part, named_arms
 from ctxlab.experiments.compare.evidence import answering_call, gold_attention, read_evidence
 from ctxlab.experiments.compare.judge import ask_judge, judge_prompts
-from ctxlab.experiments.compare.rehearsal import break_even, expected_cost
+from ctxlab.experiments.compare.rehearsal import break_even, expected_cost, idle_breakpoints
 from ctxlab.experiments.compare.result import CompareResult
 from ctxlab.experiments.models import PRICED_AS, ModelChoice, open_model
 from ctxlab.experiments.report import reader_notes
@@ -88,22 +89,26 @@ def compare(
     plans = [Plan(arm, arms[arm], q, r, index, seed) for r in range(repeats) for arm in arms for q in asked]
     if not (plans := [plan for plan in plans if applies(plan.strategy, plan.question)]):
         raise InputError("gold-only needs questions that name their gold documents. Add a gold column, or another arm.")
+    idle = idle_breakpoints(plans, main, priced_as)
+    for line in idle if hosted else ():
+        warnings.warn(line, stacklevel=2)
     if dry_run:
-        return expected_cost(plans, main, priced_as, price)
+        return expected_cost(plans, main, priced_as, price, batch)
     if hosted:  # question by question, so that a run which the budget stops is still paired
         order = {question.id: number for number, question in enumerate(asked)}
         plans.sort(key=lambda plan: (plan.repeat, order[plan.question.id]))
 
     shared = [description, main.reply_limit, seed, digest([asdict(document) for document in dataset.documents])]
+    shared += ["batch"] * batch  # half-price trials must not be compared with full-price ones
     groups = [{digest([*shared, plan.stream, asdict(plan.question)]): plan} for plan in plans]
     runner = Runner(store, groups, lambda plan, saved: still_stands(saved, plan.strategy, plan.task(), main))
     facts: dict[str, Any] = {
         "model": description,
         "data": dataset.name,
         "settings": {"strategies": list(arms), "documents": len(dataset.documents), "repeats": repeats, "seed": seed},
-        "pricing": {"model": priced_as, "price": price and asdict(price)},
+        "pricing": {"model": priced_as, "price": price and asdict(price), "batch": batch},
         "scorer": scorer_name(scorer),
-        "notes": reader_notes(dataset),
+        "notes": [*reader_notes(dataset), *idle],
         "trials": runner.keys,
         "break_even": break_even(asked, index, main, priced_as, price),
     }
@@ -133,7 +138,7 @@ def run_trials(runner: Runner[Plan], main: Recorder, store: Store, batch: bool, 
         for plan in plans:
             model = recorder(plan)
             episode = run_episode(plan.strategy, plan.task(), model)
-            call = answering_call(model.recording.trace)
+            call = answering_call(model.recording.trace, episode["answers"][0]["text"])
             evidence = read_evidence(plan, episode, call)
             if is_local and call and call.reply and call.reply.model == main.name and episode["answers"][0]["text"]:
                 gold = [plan.corpus.by_id[name] for name in plan.question.gold if name in evidence["in_context"]]

@@ -60,7 +60,7 @@ def write_up(result: "CompareResult") -> Report:
         Section(
             "Accuracy and cost",
             "Brackets and bars are 95% intervals. A trial that does not fit, fails or cannot be scored is left out of "
-            "accuracy; a reply that is cut off, refused or malformed, or a loop that "
+            "accuracy; a reply that is refused, malformed or cut off before the answer, or a loop that "
             "hits its step cap, counts as wrong.",
             ["accuracy_against_cost", "causes"],
             headline,
@@ -121,6 +121,12 @@ def _notes(result: "CompareResult") -> list[str]:
             f"Costs are simulated: these calls priced on {priced_as}, with estimated tokens and no thinking. Accuracy, "
             "attention, cache hits and latency are this model's own, and say nothing direct about Claude's."
         )
+    if result.is_billed and manifest.get("spent_usd"):
+        tier = " at batch prices" * bool(manifest["pricing"].get("batch"))
+        notes.append(
+            f"The last invocation used ${manifest['spent_usd']:.4f} of its budget{tier}, counting trials that did not "
+            "finish, and broken calls at their worst case."
+        )
     advice = {
         "does_not_fit": "do not fit the window; fit_window=True (--fit-window) compares every arm on a part that does",
         "error": "failed, and will be tried again on a rerun",
@@ -135,6 +141,8 @@ def _notes(result: "CompareResult") -> list[str]:
         notes.append("gold-only runs only on questions that name gold documents; read it by its paired difference.")
     if judge:
         bill = f", for a further ${judge['cost_usd']:.4f}" if judge["cost_usd"] else ""
+        if unread := sum(verdict is None for given in judge["verdicts"].values() for verdict in given.values()):
+            notes.append(f"{unread} of the judge's verdicts failed or could not be read, and are left out.")
         notes.append(f"Faithfulness and long-form answers are model-judged, by {judge['model']}{bill}.")
     return notes
 

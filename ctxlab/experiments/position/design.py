@@ -6,12 +6,13 @@ passages when the file brings none, so its scores are not comparable with the pa
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ctxlab.core import Block, InputError, Prompt
 from ctxlab.strategies.blocks import document_text
 from ctxlab.tasks.dataset import Dataset, Document, Question
 from ctxlab.tasks.distractors import Passages, shuffled
+from ctxlab.tasks.scoring import mentions
 
 SWEEP, CLOSED_BOOK, GOLD_ONLY = "sweep", "closed-book", "gold-only"
 _RULES = "Answer the question from the documents. Reply with the answer alone, in a few words."
@@ -61,6 +62,10 @@ def plan(
         elif len(others := passages.distractors(question, gold, docs - 1, seed)) < docs - 1:
             too_few += 1
         else:
+            # The first answer's log-probability is measured, so it should be the one that the passage gives.
+            answers = sorted(question.answers, key=lambda answer: not mentions(gold.text, answer))
+            if not mentions(gold.text, question.answers[0]):
+                question = replace(question, answers=tuple(answers))
             arms: list[tuple[str, int | None, list[Document]]]
             arms = [(SWEEP, at, [*others[:at], gold, *others[at:]]) for at in positions]
             arms += [(CLOSED_BOOK, None, []), (GOLD_ONLY, None, [gold])] if controls else []

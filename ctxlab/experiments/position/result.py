@@ -46,13 +46,14 @@ class PositionResult(Result):
     def summary(self) -> pd.DataFrame:
         """Each measure at each position and control, with its 95% interval, and its paired `change` from the middle.
 
-        Only questions that were scored at every position count. The intervals of the changes are widened for their
+        Only questions that ran at every position count. The intervals of the changes are widened for their
         number (Bonferroni), so that one measure's hold together with 95% confidence.
         """
         sweep = self.trials[self.trials["condition"] == SWEEP]
-        scored = stats.by_question(sweep, "position", "correct").reindex(columns=self.manifest["settings"]["positions"])
-        complete = self.trials[self.trials["question_id"].isin(scored.dropna().index)]
-        alpha, rows = stats.ALPHA / max(1, len(scored.columns) - 1), []
+        fitted = stats.by_question(sweep[sweep["outcome"] != "does_not_fit"], "position", "prompt_tokens")
+        fitted = fitted.reindex(columns=self.manifest["settings"]["positions"])
+        complete = self.trials[self.trials["question_id"].isin(fitted.dropna().index)]
+        alpha, rows = stats.ALPHA / max(1, len(fitted.columns) - 1), []
         for measure in MEASURES:
             level, change = (stats.rate, stats.rate_difference) if measure == "correct" else (stats.mean, stats.mean)
             values = complete.set_index("question_id").astype({measure: float})
@@ -143,6 +144,7 @@ class PositionResult(Result):
             "logprob": trial["logprob"],
             "gold_attention": np.mean(gold["mass"]) if gold else None,
             "prompt_tokens": trial["prompt_tokens"],
+            "depth": trial.get("depth"),
             "condition": trial["condition"],
             "outcome": outcome(reply.text, reply.stop, question, self.scorer) if reply else "does_not_fit",
             "reply": reply.text if reply else "",

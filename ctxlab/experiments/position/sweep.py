@@ -1,14 +1,14 @@
 """Run the position sweep."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
-from ctxlab.core import Call, DoesNotFit, InputError, Model, Reply, Trace
+from ctxlab.core import Block, Call, DoesNotFit, InputError, Model, Reply, Trace
 from ctxlab.core.text import digest
 from ctxlab.experiments.models import ModelChoice, open_model
-from ctxlab.experiments.position.design import SWEEP, Variant, check_positions, plan
+from ctxlab.experiments.position.design import SWEEP, Variant, check_positions, plan, slot_name
 from ctxlab.experiments.position.result import PositionResult
 from ctxlab.experiments.report import reader_notes
 from ctxlab.runs.runner import Runner, Trial
@@ -56,6 +56,9 @@ def position(
     perform = partial(_generate, model, max_tokens)
     if description["kind"] == "local":
         local = cast("LocalModel", model)
+        if not local.tokenizer.chat_template:  # nothing else tells a base model that an answer comes next
+            cue = [Block("cue", "Answer:")]
+            variants = [[replace(each, prompt=each.prompt.extended(cue)) for each in group] for group in variants]
         notes += _preflight(local, variants, max_tokens)
         perform = partial(_read, local, max_tokens)
     groups = [{digest([description, max_tokens, asdict(variant)]): variant for variant in group} for group in variants]
@@ -80,6 +83,11 @@ def _preflight(model: "LocalModel", groups: list[list[Variant]], max_tokens: int
     if all(_misfit(model, group[0], max_tokens) for group in groups):
         raise DoesNotFit(f"No question fits; use fewer documents. {_misfit(model, groups[0][0], max_tokens)}")
     notes = []
+    if model.render(groups[0][0].prompt).text.rstrip().endswith("<think>"):
+        notes.append(
+            "This model's template opens a thought, so the log-probability is not that of an answer, and a short reply "
+            'ends before one. Load it with template_options={"enable_thinking": False}.'
+        )
     if model.why_no_attention:
         notes.append(f"Attention was not measured on {type(model.model).__name__}: {model.why_no_attention}.")
     shortest = (min(len(model.tokenizer.tokenize(answer)) for answer in group[0].question.answers) for group in groups)
@@ -111,7 +119,11 @@ def _read(model: "LocalModel", max_tokens: int, variants: list[Variant]) -> Iter
             continue
         reading = next(readings)
         seen = reading.attention if variant.condition == SWEEP else None
-        yield {**_trial(variant, reading.reply), "logprob": reading.logprob, "attention": seen and _by_layer(seen)}
+        trial = {**_trial(variant, reading.reply), "logprob": reading.logprob, "attention": seen and _by_layer(seen)}
+        if variant.position is not None:
+            before = model.render(variant.prompt).spans[slot_name(variant.position)].start
+            trial["depth"] = before / trial["prompt_tokens"]
+        yield trial
 
 
 def _generate(model: Model, max_tokens: int, variants: list[Variant]) -> Iterator[Trial]:

@@ -32,6 +32,8 @@ def write_up(result: "PositionResult") -> Report:
     notes = [*manifest["notes"], *failure_warnings(sweep, "arm")]
     if unfit := sweep.query("outcome == 'does_not_fit'")["question_id"].nunique():
         notes.append(f"{unfit} questions do not fit the window and are left out at every position. Nothing was cut.")
+    if long_form := sweep.query("outcome == 'not_scorable'")["question_id"].nunique():
+        notes.append(f"{long_form} questions have long-form answers, which word matching cannot score for accuracy.")
     if (cut := (sweep["outcome"] == "cut_off").mean()) >= 0.1:
         notes.append(
             f"{cut:.0%} of replies reached {settings['max_tokens']} tokens without the answer; they count as wrong."
@@ -46,13 +48,14 @@ def write_up(result: "PositionResult") -> Report:
             "bars in the figures are the paired intervals of the change from position "
             f"{result.middle}, widened for the "
             "number of positions: a bar that crosses the grey line shows no detectable change. The log-probability is "
-            "that of the first gold answer as the start of the reply.",
+            "that of the gold answer as the start of the reply.",
             ["accuracy", "logprob"],
             _table(summary),
         ),
         Section(
             "How the trials ended",
-            "A reply that is cut off or ambiguous counts as wrong. One that does not fit is not scored.",
+            "A reply that is ambiguous, or cut off before the answer, is wrong. A prompt "
+            "that does not fit is not scored.",
             table=outcome_table(trials, "arm").reset_index(),
         ),
     ]

@@ -24,7 +24,16 @@ class ReuseResult(Result):
             rows = pd.DataFrame(trial["rows"])
             if trial["experiment"] != "cache size":  # the hosted cache has no size to choose
                 rows["cost_usd"] = project(trace, PRICED_AS)["cost_usd"]
-            parts.append(pd.DataFrame({"experiment": trial["experiment"], "variant": trial["variant"], **rows}))
+            parts.append(
+                pd.DataFrame(
+                    {
+                        "experiment": trial["experiment"],
+                        "variant": trial["variant"],
+                        **rows,
+                        "replayed": trial["replayed"],
+                    }
+                )
+            )
         return pd.concat(parts, ignore_index=True).assign(cost_model=PRICED_AS, cost_origin="simulated")
 
     @cached_property
@@ -75,9 +84,15 @@ class ReuseResult(Result):
         ]
         for row in trials.to_dict("records"):
             if row["kind"] == UNRELATED:
+                speed = row["cold_seconds"] / row["warm_seconds"]
+                noisy = (
+                    ""
+                    if 0.8 <= speed <= 1.25
+                    else " It should be 1, so THESE TIMINGS ARE UNRELIABLE: the machine was busy."
+                )
                 findings.append(
                     f"Control: an unrelated prompt reuses {row['reused']:.0f} tokens, at "
-                    f"{row['cold_seconds'] / row['warm_seconds']:.2f} times the cold speed."
+                    f"{speed:.2f} times the cold speed.{noisy}"
                 )
             elif row["kind"] == WRONG_PREFIX:
                 verdict = (
@@ -88,6 +103,7 @@ class ReuseResult(Result):
                 )
         notes = [
             *self.manifest["notes"],
+            *self._old_timings(),
             f"Claude's cost is simulated on {PRICED_AS}, for input alone, with estimated tokens.",
         ]
         sections = [

@@ -33,8 +33,6 @@ def reuse(
 
     Each layout holds `docs` documents and is sent `requests` times. Times are medians of `repeats`.
     """
-    from ctxlab.models.local.memory import kv_bytes_per_token
-
     store, dataset = Store(out, "reuse"), require_complete(load(data, corpus))
     if not (2 <= docs <= len(dataset.documents) and 2 <= requests <= len(dataset.questions)):
         raise InputError(
@@ -47,7 +45,7 @@ def reuse(
     def perform(plans: list[Scenario]) -> Iterator[Trial]:
         for plan in plans:
             if plan.experiment == "cache size":
-                size = int((plan.setting or 0) * local.count_tokens(plan.prompts[0]) * kv_bytes_per_token(local.model))
+                size = int((plan.setting or 0) * local.count_tokens(plan.prompts[0]) * local.kv_bytes_per_token)
                 rows = measure_reuse(local, plan.prompts, cache_bytes=size, cold=False).assign(cache_bytes=size)
             else:
                 rows = measure_reuse(local, plan.prompts, repeats=repeats, controls=plan.variant == "fixed order")

@@ -61,6 +61,8 @@ class Engine:
         self.model = model
         self.end_tokens = frozenset(end_tokens)
         self.support = check_support(model)
+        # A tenth more than the keys and values covers the probe's result.
+        self._bytes_per_token = int(1.1 * self.support.kv_bytes_per_token) + memory.activation_bytes_per_token(model)
         self.packed: PackedLinears | None = None
 
     def run(self, jobs: Sequence[Job], tree: PrefixTree) -> list[Result]:
@@ -99,7 +101,7 @@ class Engine:
 
     def _batch_size(self, jobs: Sequence[Job]) -> int:
         tokens, device = max((job.capacity for job in jobs), default=1), self.model.device
-        alone = memory.working_bytes(self.model, 1, tokens)
+        alone = tokens * self._bytes_per_token
         memory.require(alone, device, f"A prompt of {tokens:,} tokens", _LESS_MEMORY)
         return max(1, min(MAX_BATCH, memory.available_bytes(device) // (2 * alone)))
 

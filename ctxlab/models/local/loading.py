@@ -1,7 +1,9 @@
 """Load a transformers model, choosing a device and a dtype that suit the machine."""
 
 import hashlib
+import math
 import os
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -86,8 +88,24 @@ def end_tokens(model: Any, tokenizer: Any) -> list[int]:
 
 
 def weights_version(model: Any) -> tuple[Any, ...]:
-    """Changes when a parameter is replaced, moved, cast or trained."""
-    return tuple((p.data_ptr(), 0 if p.is_inference() else p._version) for p in model.parameters())
+    """Changes when a parameter is replaced, moved, cast or trained, or when much of one is edited through `.data`."""
+    marks = tuple((p.data_ptr(), 0 if p.is_inference() else p._version) for p in model.parameters())
+    return marks, _sample(model, 61)
+
+
+def has_hooks(model: Any) -> bool:
+    """Whether the user has forward hooks on it, as for steering. transformers' own only record."""
+    hooks = (h for m in model.modules() for h in (*m._forward_hooks.values(), *m._forward_pre_hooks.values()))
+    return any(not str(getattr(hook, "__module__", "")).startswith("transformers.") for hook in hooks)
+
+
+def _sample(model: Any, each: int) -> bytes:
+    # A stride that shares a factor with a matrix's width would keep meeting the same columns.
+    def stride(size: int) -> int:
+        return next(step for step in count(max(1, size // each)) if math.gcd(step, size) == 1)
+
+    parts = [p.detach().flatten()[:: stride(p.numel())].to(model.device) for p in model.parameters()]
+    return bytes(torch.cat(parts).float().cpu().numpy().tobytes())
 
 
 def weights_digest(model: Any) -> str:

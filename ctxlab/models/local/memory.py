@@ -16,22 +16,11 @@ def available_bytes(device: torch.device) -> int:
     return int(psutil.virtual_memory().available)
 
 
-def kv_bytes_per_token(model: Any) -> int:
-    config = model.config.get_text_config(decoder=True)
-    heads = getattr(config, "num_attention_heads", 0)
-    width = getattr(config, "head_dim", None) or config.hidden_size // max(heads, 1)
-    kv_heads = getattr(config, "num_key_value_heads", None) or heads
-    return int(2 * config.num_hidden_layers * kv_heads * width * model.dtype.itemsize)
-
-
-def working_bytes(model: Any, sequences: int, tokens: int) -> int:
-    """Keys and values for every sequence, one prefill's activations, and the probe's result."""
-    config = model.config.get_text_config(decoder=True)
-    inner = getattr(config, "intermediate_size", None)
-    inner = inner if isinstance(inner, int) else 4 * config.hidden_size
-    activations = (3 * inner + 8 * config.hidden_size) * model.dtype.itemsize
-    probe = 4 * config.num_hidden_layers * getattr(config, "num_attention_heads", 0)
-    return int(tokens * (sequences * (kv_bytes_per_token(model) + probe) + activations))
+def activation_bytes_per_token(model: Any) -> int:
+    """For one prefill. Widths are read off the weights, since configs name them in many ways."""
+    vocabulary, hidden = model.get_input_embeddings().weight.shape
+    widths = (size for weight in model.parameters() for size in weight.shape if size != vocabulary)
+    return int((3 * min(max(widths), 8 * hidden) + 8 * hidden) * model.dtype.itemsize)
 
 
 def require(needed: int, device: torch.device, what: str, remedy: str) -> None:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from numbers import Integral
 from typing import Any
 
 from ctxlab.core import DoesNotFit, InputError, Prompt, Reply
@@ -93,6 +94,10 @@ class LocalModel:
         """Why every prompt is recomputed from its start, or None if prefixes are reused."""
         return self._engine.support.why_no_reuse
 
+    @property
+    def kv_bytes_per_token(self) -> int:
+        return self._engine.support.kv_bytes_per_token
+
     def render(self, prompt: Prompt) -> Rendered:
         if not isinstance(prompt, Prompt):
             raise InputError(f'Expected a Prompt, not {type(prompt).__name__}: write Prompt([Block("name", text)]).')
@@ -163,6 +168,12 @@ class LocalModel:
             for prompt, rendered, job, result in zip(prompts, renders, jobs, results, strict=True)
         ]
 
+    def reset(self) -> None:
+        """Forget all that was computed from the weights. Call it after editing a few of them through `.data`."""
+        with self._lock:
+            self.cache.clear()
+            self._engine.packed = None
+
     def require_fit(self, prompt_tokens: int, reply_tokens: int) -> None:
         if self.window is not None and prompt_tokens + reply_tokens > self.window:
             raise DoesNotFit(
@@ -192,7 +203,7 @@ class LocalModel:
         return f"LocalModel({self.name!r}, device={self.device!r}, dtype={self.dtype!r}, window={self.window})"
 
     def _job(self, prompt: Prompt, rendered: Rendered, max_tokens: int, forced: list[int], query: str | None) -> Job:
-        if not isinstance(max_tokens, int) or max_tokens < 0:
+        if not isinstance(max_tokens, Integral) or max_tokens < 0:
             raise InputError(f"max_tokens is {max_tokens!r}; give a whole number, 0 or more.")
         size, probe = len(rendered.ids), range(0)
         self.require_fit(size, max(max_tokens, len(forced)))
@@ -201,19 +212,20 @@ class LocalModel:
             probe = range(size - 1, size - 1 + len(forced)) if answers else rendered.spans[prompt[query].name]
             if not probe:
                 raise InputError(f"The query {query!r} has no tokens. Name a block that has text, or pass answer=.")
-        return self._replies.steer(Job(rendered.ids, max_tokens, forced, probe), prompt)
+        return self._replies.steer(Job(rendered.ids, int(max_tokens), forced, probe), prompt)
 
     def _run(self, jobs: Sequence[Job], cache: PrefixTree | None = None) -> list[Result]:
         with self._lock:
             if (version := loading.weights_version(self.model)) != self._weights_version:
-                self.cache.clear()  # both came from other weights
-                self._engine.packed = None
+                self.reset()
                 self._weights_version = version
+            elif loading.has_hooks(self.model):  # what a hook does may have changed since the last call
+                self.cache.clear()
             return self._engine.run(jobs, cache or self.cache)
 
     def _answer_ids(self, rendered: Rendered, answer: str) -> list[int]:
-        if not (ids := self._renderer.continuation(rendered, answer) if answer else []):
-            raise InputError("The answer is empty, so it has no tokens to read. Pass its text.")
+        if not (ids := self._renderer.continuation(rendered, answer) if answer and isinstance(answer, str) else []):
+            raise InputError(f"The answer is {answer!r}, which has no tokens to read. Pass its text.")
         return ids
 
     def _attention(self, job: Job, result: Result, rendered: Rendered, query: str) -> AttentionMap | None:

@@ -1,6 +1,7 @@
 """Turn a prompt into tokens through the model's own chat template. Generation, attention and caching all use this."""
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -17,6 +18,7 @@ from ctxlab.models.local.markup import Located, Markup
 from ctxlab.models.local.tokens import Encoder, Rendered
 
 Message = dict[str, Any]
+_LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 class Renderer:
@@ -27,6 +29,8 @@ class Renderer:
 
     def render(self, prompt: Prompt) -> Rendered:
         prompt.check_exchanges()
+        if broken := next((block.name for block in prompt if _LONE_SURROGATE.search(block.text)), None):
+            raise InputError(f"Block {broken!r} holds half of a character (a lone surrogate). Decode its source again.")
         markup = Markup(self.encoder.control_text, repr(prompt))
         native = self.native_tools and bool(prompt.tools or any(block.call for block in prompt))
         messages = self._messages(prompt, markup, native)
@@ -39,8 +43,20 @@ class Renderer:
 
     def continuation(self, rendered: Rendered, text: str) -> list[int]:
         """The ids of `text` as the start of the reply."""
-        runs_on = not self.has_template and not rendered.text[-1:].isspace() and not text[:1].isspace()
-        return self.encoder.continuation(rendered.text[-200:], " " * runs_on + text)
+        runs_on = not rendered.text[-1:].isspace() and not text[:1].isspace()
+        return self.encoder.continuation(rendered.text[-200:], self._reply_spacing * runs_on + text)
+
+    @cached_property
+    def _reply_spacing(self) -> str:
+        """The white space that a model learns to write before its reply, as after Llama 2's `[/INST]`."""
+        if not self.has_template:
+            return " "
+        ask = [{"role": "user", "content": "probe_request"}]
+        with suppress(InputError):
+            answered = self._apply([*ask, {"role": "assistant", "content": "probe_reply"}], [])
+            between = answered.removeprefix(self._apply(ask, [])).partition("probe_reply")[0]
+            return between if between.isspace() else ""
+        return ""
 
     @cached_property
     def native_tools(self) -> bool:

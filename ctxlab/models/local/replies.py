@@ -17,7 +17,9 @@ from ctxlab.models.local.engine import Job, Result
 from ctxlab.models.local.renderer import Renderer
 from ctxlab.models.local.tokens import Rendered
 
-_THINKING = re.compile(r"<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
+_THINKING = re.compile(
+    r"\s*(?:<think>|<\|channel\|>analysis)(.*?)(?:</think>\s*|<\|channel\|>final<\|message\|>|\Z)", re.DOTALL
+)
 
 
 class Replies:

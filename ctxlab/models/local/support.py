@@ -23,6 +23,7 @@ class Support:
 
     why_no_attention: str | None = None
     why_no_reuse: str | None = None
+    kv_bytes_per_token: int = 0  # 0 where ctxlab does not hold the keys and values
 
 
 def check_support(model: Any) -> Support:
@@ -47,12 +48,12 @@ def check_support(model: Any) -> Support:
             reason = str(error) if isinstance(error, UnsupportedModel) else f"its attention is non-standard ({error})"
             return Support(reason, reason)
         if why := _state_outside_kv(model, len(cold.layers)):
-            return Support(None, why)
+            return Support(None, why, store.bytes_per_token)
         suffix = Pass(store, slice(0, 1), [list(range(_PREFIX, len(ids)))])
         warm = forward(model, [ids[_PREFIX:]], suffix, keep=_SUFFIX)[0]
     if _differ(warm, logits[_PREFIX:], model.dtype):
-        return Support(None, "its logits on a cached prefix do not match a cold pass")
-    return Support()
+        return Support(None, "its logits on a cached prefix do not match a cold pass", store.bytes_per_token)
+    return Support(None, None, store.bytes_per_token)
 
 
 def _state_outside_kv(model: Any, attention_layers: int) -> str | None:
@@ -62,7 +63,8 @@ def _state_outside_kv(model: Any, attention_layers: int) -> str | None:
     if stateful or attention_layers != config.num_hidden_layers:
         return "it has recurrent layers, whose state cannot be wound back to a shared prefix"
     # Neither of these shows in a short check.
-    if "longrope" in str(getattr(config, "rope_parameters", "")) or getattr(config, "attn_temperature_tuning", False):
+    rope = str(getattr(config, "rope_parameters", ""))
+    if "longrope" in rope or "dynamic" in rope or getattr(config, "attn_temperature_tuning", False):
         return "its position encoding depends on the length of the whole prompt"
     return None
 

@@ -21,7 +21,8 @@ def ask(question, manual=MANUAL):
 
 def reference_text(model, prompt, max_tokens):
     tokens = greedy(model.model, model.render(prompt).ids, max_tokens)
-    return model.tokenizer.decode([token for token in tokens if token != model.tokenizer.eos_token_id])
+    text = model.tokenizer.decode([token for token in tokens if token != model.tokenizer.eos_token_id])
+    return "" if text.lstrip().startswith("<think>") else text
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -208,3 +209,32 @@ def test_packed_bf16_weights_give_the_stock_logits_follow_changes_and_leave_no_m
         expected = logits.log_softmax(-1)[model.tokenizer.encode("x")[0]].item()
         assert model.logprob(ask("A?"), "x") == pytest.approx(expected, abs=0.15)
     assert not any("forward" in vars(module) for module in weights.modules())
+
+
+def test_ablating_through_data_or_steering_with_a_hook_is_never_hidden_by_the_cache():
+    model = tiny_local()
+    layer, push = model.model.model.layers[0], [0.0]
+
+    def agrees_with_a_fresh_model():
+        fresh = LocalModel(model.model, model.tokenizer)
+        return model.logprob(ask("A?"), "left") == pytest.approx(fresh.logprob(ask("A?"), "left"), abs=1e-4)
+
+    assert agrees_with_a_fresh_model()
+    layer.self_attn.o_proj.weight.data[:, :8] = 0
+    assert agrees_with_a_fresh_model()
+    layer.mlp.register_forward_hook(lambda _, __, output: output + push[0])
+    for push[0] in (1.0, -3.0):
+        assert agrees_with_a_fresh_model()
+
+
+def test_the_answer_is_scored_with_the_space_that_the_template_teaches():
+    template = (
+        "{% for m in messages %}{{ '[I]' + m.content + '[/I]' if m.role == 'user' else ' ' + m.content }}{% endfor %}"
+    )
+    model = tiny_local(template=template)
+    assert model.logprob(ask("A?"), "left") == pytest.approx(model.logprob(ask("A?"), " left"), abs=1e-4)
+
+
+def test_positions_that_depend_on_length_are_not_reused():
+    rope = {"rope_type": "dynamic", "factor": 4.0, "rope_theta": 10000.0}
+    assert "length" in LocalModel(tiny_model(rope_parameters=rope), byte_tokenizer()).why_no_reuse
