@@ -157,7 +157,7 @@ def blend(
         for question, prompt in batch:
             asked: dict[str, Any] = {"answer": question.answers[0], "max_tokens": max_tokens}
             cold = blender.cold(prompt, **asked)
-            readings = {None: cold, **{share: blender.read(prompt, share, **asked) for share in shares}}
+            readings = [(None, cold), *((share, blender.read(prompt, share, **asked)) for share in shares)]
             yield {
                 "question": asdict(question),
                 "readings": [
@@ -166,14 +166,16 @@ def blend(
                         "logprob": each.logprob,
                         "kl": Drift.between(cold.logits, each.logits, local.dtype).kl,
                     }
-                    for share, each in readings.items()
+                    for share, each in readings
                 ],
-                "trace": Trace([Call(prompt, each.reply) for each in readings.values()]).to_dict(),
+                "trace": Trace([Call(prompt, each.reply) for _, each in readings]).to_dict(),
             }
 
     description = local.describe()
     settings = {"docs": docs, "shares": shares, "max_tokens": max_tokens, "seed": seed}
-    runner = Runner(store, [{digest([description, settings, *map(asdict, plan)]): plan} for plan in plans])
+    runner = Runner(
+        store, [{digest([description, settings, asdict(plan[0]), asdict(plan[1])]): plan} for plan in plans]
+    )
     manifest = store.start(
         model=description, data=dataset.name, settings=settings, notes=reader_notes(dataset), trials=runner.keys
     )

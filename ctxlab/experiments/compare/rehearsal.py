@@ -90,7 +90,7 @@ def idle_breakpoints(plans: Sequence[Plan], model: Recorder, priced_as: str) -> 
     lines = []
     for arm, plan in {plan.arm: plan for plan in reversed(plans)}.items():
         for call in rehearse(plan, model).trace.calls[-1:]:
-            marked = sum(part.cache is not None for part in (*call.prompt.tools, *call.prompt.blocks))
+            marked = sum(bool(b.cache) for b in call.prompt) + sum(bool(tool.cache) for tool in call.prompt.tools)
             with suppress(InputError):  # a prompt that Claude would reject is reported where it is priced
                 if (short := minimum_warnings(call.prompt, priced_as)) and len(short) >= marked:
                     lines.append(f"{arm}: {short[-1]}")
