@@ -2,10 +2,12 @@
 
 import os
 import re
+import stat
 import time
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -64,7 +66,7 @@ class Memory:
         name = _plain(name)
         file_name = _file_name(name)
         with self._locked():
-            existing = self._files().get(name)
+            existing = self._find(name)
             if append and existing:
                 text = f"{_text(existing)}\n{text}"
             path = existing or self.folder / file_name
@@ -75,30 +77,21 @@ class Memory:
 
     def read(self, name: str) -> str | None:
         """The note's text, or None if there is no such note."""
-        with suppress(KeyError, FileNotFoundError):
-            return _text(self._files()[_plain(name)])
-        return None
+        return _text_if_there(self._find(_plain(name)))
 
     def delete(self, name: str) -> None:
         with self._locked():
-            if path := self._files().get(_plain(name)):
+            if path := self._find(_plain(name)):
                 path.unlink(missing_ok=True)
 
     def names(self) -> list[str]:
         """Newest first."""
-        written = {}
-        for name, path in self._files().items():
-            with suppress(FileNotFoundError):
-                written[name] = path.stat().st_mtime_ns
-        return sorted(written, key=lambda name: (-written[name], name))
+        return list(self._newest_first())
 
     def notes(self) -> dict[str, str]:
         """Every note's text by its name, newest first."""
-        files, notes = self._files(), {}
-        for name in self.names():
-            with suppress(KeyError, FileNotFoundError):
-                notes[name] = _text(files[name])
-        return notes
+        texts = {name: _text_if_there(self.folder / file) for name, file in self._newest_first().items()}
+        return {name: text for name, text in texts.items() if text is not None}
 
     def search(self, query: str) -> list[str]:
         """The names of the notes that share words with the query: most words first, then newest first."""
@@ -115,10 +108,10 @@ class Memory:
             raise InputError(
                 "The index needs max_notes of at least 1, and preview_chars and max_left_out of 0 or more."
             )
-        names = self.names()
+        names = list(files := self._newest_first())
         lines = ["Notes in memory, newest first:" if names else "There are no notes in memory yet."]
         for name in names[:max_notes]:
-            text = " ".join((self.read(name) or "").split()) if preview_chars else ""
+            text = " ".join((_text_if_there(self.folder / files[name]) or "").split()) if preview_chars else ""
             lines.append(
                 f"- {name}: {text[:preview_chars]}{'...' * (len(text) > preview_chars)}" if text else f"- {name}"
             )
@@ -149,13 +142,30 @@ class Memory:
 
         return {SAVE.name: save_memory, READ.name: read_memory}
 
-    def _files(self) -> dict[str, Path]:
-        """Notes are found by listing the folder, and links are passed over, so no name can lead outside it."""
+    def _find(self, name: str) -> Path | None:
+        """Only a name with no file of the usual spelling needs a listing, in case one was written by hand."""
+        with suppress(InputError, OSError):
+            if stat.S_ISREG((path := self.folder / _file_name(name)).lstat().st_mode):
+                return path
+        entry = self._files().get(name)
+        return Path(entry) if entry else None
+
+    def _newest_first(self) -> dict[str, str]:
+        """Each note's file name."""
+        notes = []
+        for name, entry in self._files().items():
+            with suppress(FileNotFoundError):
+                notes.append((-entry.stat().st_mtime_ns, name, entry.name))
+        return {name: file for _, name, file in sorted(notes)}
+
+    def _files(self) -> dict[str, os.DirEntry[str]]:
+        """Links are passed over, so no name can lead outside the folder. Of two spellings, the usual one is taken."""
         if not self.folder.is_dir():
             return {}
         with os.scandir(self.folder) as entries:
-            found = [e.name for e in entries if e.name.endswith(".md") and e.is_file(follow_symlinks=False)]
-        return {_plain(unquote(file[:-3])): self.folder / file for file in sorted(found) if not file.startswith(".")}
+            notes = [e for e in entries if e.name.endswith(".md") and not e.name.startswith(".")]
+            found = [(*_note_in(e.name), e.name, e) for e in notes if e.is_file(follow_symlinks=False)]
+        return {name: entry for name, _, _, entry in sorted(found, key=lambda note: note[1:3])}
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -179,6 +189,21 @@ def _file_name(name: str) -> str:
     if not 0 < len(encoded.encode()) <= _MAX_FILE_NAME_BYTES:
         raise InputError(f"A note's name must be a few words, and this one has {len(name)} characters.")
     return f"{encoded}.md"
+
+
+@lru_cache(maxsize=2**16)  # decoding the names is most of the cost of a listing
+def _note_in(file: str) -> tuple[str, bool]:
+    """The name of the note in a file, and whether the file is spelled as `write` would spell it."""
+    name = _plain(unquote(file.removesuffix(".md")))
+    with suppress(InputError):
+        return name, file == _file_name(name)
+    return name, False
+
+
+def _text_if_there(path: Path | None) -> str | None:
+    with suppress(FileNotFoundError):
+        return _text(path) if path else None
+    return None
 
 
 def _text(path: Path) -> str:

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -115,3 +116,20 @@ def test_a_model_saves_corrects_finds_and_reads(tmp_path):
     assert results[-2:] == [("No note has that name. These match: pallet limit.", True), ("now 14 crates", False)]
     assert memory.read("the van leaves at 7:40") == "The van leaves at 7:40."
     Prompt(TOOL_EXAMPLE).check_exchanges()
+
+
+def test_a_known_note_needs_no_listing_and_an_index_needs_one(tmp_path, monkeypatch):
+    memory, listings, scandir = Memory(tmp_path), [], os.scandir
+    for name in "abc":
+        memory.write(name, name)
+    monkeypatch.setattr(os, "scandir", lambda folder: listings.append(folder) or scandir(folder))
+    memory.write("A", "more", append=True)
+    assert (memory.read("a"), len(listings)) == ("a\nmore", 0)
+    assert "- b: b" in memory.index(preview_chars=9).text and len(listings) == 1
+
+
+def test_of_two_files_for_one_name_every_call_takes_the_same(tmp_path):
+    memory = Memory(tmp_path)
+    memory.write("v1.2", "saved")
+    (tmp_path / "v1.2.md").write_text("by hand")
+    assert (memory.read("v1.2"), memory.notes()) == ("saved", {"v1.2": "saved"})
