@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ctxlab.core import Block, DoesNotFit, InputError, Model, Prompt, ToolCall
 from ctxlab.strategies.blocks import rules_block
+from ctxlab.strategies.fan_out import why_unusable
 from ctxlab.strategies.history import History, Policy, Trigger, compact, keep_everything, mask, summarise, truncate
 from ctxlab.strategies.history.policies import reload_index
 from ctxlab.strategies.memory import READ, SAVE, TOOLS, Memory
@@ -103,7 +104,7 @@ def _as_given(tool_use: Sequence[Block], model: StrategyModel) -> Sequence[Block
 def _read_by_subagent(tool_use: Sequence[Block], model: StrategyModel) -> Sequence[Block]:
     call, log = tool_use
     reply = model.fork("subagent").generate(Prompt([rules_block(_READ_LOG), Block("log", log.text)]))
-    conclusion = reply.text.strip()
+    conclusion = "" if why_unusable(reply) else reply.text.strip()
     return call, replace(log, text=conclusion or "The subagent failed, so the log is unread.", is_error=not conclusion)
 
 

@@ -24,6 +24,7 @@ from ctxlab.tasks.conversations import age_bands
 _FIRST_COLUMNS = ["policy", "turn", "correct", "context_tokens", "conversation", "kind", "outcome", "recalled", "cause"]
 _WHOLE_NUMBERS = ["context_tokens", "age", "edits_since", *(f"{kind}_tokens" for kind in BLOCK_KINDS)]
 _FLAGS = ["in_context", "was_corrected", "from_log"]
+_FOR_TABLES = ["held", "summaries_rejected"]  # read by `survival` and `summary` alone
 _TEXTS = {"cause": object, "edit": object}  # even where every value is missing
 
 
@@ -40,12 +41,12 @@ class ConversationResult(Result):
         `correct` is missing unless the turn is a probe that the model got to answer. Compare policies by `recalled`,
         which also counts a probe that did not fit, as a miss.
         """
-        return self._turns.drop(columns="held")
+        return self._turns.drop(columns=_FOR_TABLES)
 
     @cached_property
     def probes(self) -> pd.DataFrame:
         """The turns that ask for a fact, less any conversation that a failed call left unfinished."""
-        return self._whole[self._whole["kind"] == "probe"].drop(columns="held")
+        return self._whole[self._whole["kind"] == "probe"].drop(columns=_FOR_TABLES)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -94,15 +95,18 @@ class ConversationResult(Result):
         columns = ["policy", "against", "recall", "low", "high", "n", "detectable"]
         return pd.DataFrame(rows, columns=columns).assign(**self._labels)
 
-    def trace(self, policy: str, conversation: int = 0) -> Trace:
-        """Every call of one conversation, with the originals of all that the policy removed."""
-        wanted = (policy, f"{self.manifest['settings']['seed']}-{conversation}")
+    def trace(self, policy: str, conversation: int | str = 0) -> Trace:
+        """Every call of one conversation, with the originals of all that the policy removed.
+
+        `conversation` is its number, or its id as in `trials`.
+        """
+        wanted = (conversation, f"{self.manifest['settings']['seed']}-{conversation}")
         for trial, trace in zip(self._saved, self.traces, strict=True):
-            if (trial["policy"], trial["conversation"]) == wanted:
+            if trial["policy"] == policy and trial["conversation"] in wanted:
                 return trace
         raise InputError(f"There is no trial of {policy!r} on conversation {conversation!r}; see .trials.")
 
-    def summaries(self, policy: str, conversation: int = 0) -> list[str]:
+    def summaries(self, policy: str, conversation: int | str = 0) -> list[str]:
         """What the summariser wrote, in order and unedited, whether or not it was accepted."""
         replies = [(call.lane, call.reply) for call in self.trace(policy, conversation) if call.reply]
         by_server = [text for _, reply in replies for block in reply.blocks if (text := server_summary(block))]
@@ -161,7 +165,6 @@ def _summarise(turns: pd.DataFrame) -> dict[str, Any]:
     corrected = probes[probes["was_corrected"] & probes["correct"].notna()]
     cost = stats.mean(turns.groupby("conversation")["cost_usd"].agg(lambda costs: costs.sum(skipna=False)))
     fitted = turns["outcome"] != "does_not_fit"
-    rejected = fitted & (turns["summaries"] > 0) & (turns["edit"] != "summary")
     means = ("calls", "edits", "summaries", "summaries_cut_off", "rewritten_tokens", "side_cost_usd")
     return {
         "recall": recall.value,
@@ -176,7 +179,7 @@ def _summarise(turns: pd.DataFrame) -> dict[str, Any]:
         "mean_context": turns["context_tokens"].astype(float).mean(),
         "peak_context": turns["context_tokens"].astype(float).max(),
         **{name: turns[name].sum(skipna=False) / conversations for name in means},
-        "summaries_rejected": rejected.sum() / conversations,
+        "summaries_rejected": turns["summaries_rejected"].sum() / conversations,
         "cache_hit_rate": turns["cache_read"].sum() / (turns["prompt_tokens"].sum() or np.nan),
         "billed_hit_rate": turns["billed_cache_read"].sum() / (turns["billed_prompt_tokens"].sum() or np.nan),
         "cost_usd": cost.value,

@@ -1,7 +1,7 @@
 """One saved trial as one row per turn. Everything that a scorer decides is decided here, so rescoring is free."""
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,7 +11,7 @@ from ctxlab.caching.prices import Price
 from ctxlab.caching.projection import project
 from ctxlab.core import Trace
 from ctxlab.experiments.conversation.losses import Fate, Tracer
-from ctxlab.experiments.conversation.timeline import Step, server_summary, steps
+from ctxlab.experiments.conversation.timeline import Step, rejections, server_summary, steps
 from ctxlab.runs.runner import Trial
 from ctxlab.strategies.history.summaries import LANE
 from ctxlab.strategies.memory import SAVE
@@ -37,12 +37,12 @@ def turn_rows(trial: Trial, trace: Trace, scorer: Scorer, manifest: Mapping[str,
         if "misfit" in entry and call.lane == "main"
     }
     probes, values = {fact.probed: fact for fact in facts}, {v for f in facts for v in (f.value, f.stale) if v}
-    rows = []
+    rejected, rows = Counter(rejections(trace.calls, turns)), []
     for turn, kind in enumerate(trial["kinds"], 1):
         answer = trial["answers"][min(turn, len(trial["answers"])) - 1]  # an episode that ended early stays ended
         row = {"policy": trial["policy"], "conversation": trial["conversation"], "turn": turn, "kind": kind}
         row |= {"outcome": answer["stop"] if answer["stop"] in _UNANSWERED else "no question", "reply": answer["text"]}
-        row |= _context(by_turn[turn], misfits.get(turn))
+        row |= _context(by_turn[turn], misfits.get(turn)) | {"summaries_rejected": rejected[turn]}
         if fact := probes.get(turn):
             row |= _probe(fact, tracer.fate(fact), answer, values, scorer)
         rows.append(row)

@@ -58,6 +58,19 @@ def steps(calls: Sequence[Call], turns: Sequence[int]) -> Iterator[Step]:
         before, summarised = now, False
 
 
+def rejections(calls: Sequence[Call], turns: Sequence[int]) -> Iterator[int]:
+    """The turn of each summary that was written and not taken up, whether or not the next call fitted."""
+    before: dict[str, str] = {}
+    summarised = False
+    for call, turn in zip(calls, turns, strict=True):
+        summarised |= call.lane == LANE and call.reply is not None
+        if call.lane == "main":
+            now = {block.name: block.text for block in call.prompt}
+            if summarised and not _has_new_summary(before, now, summarised):
+                yield turn
+            before, summarised = now, False
+
+
 def seen_blocks(call: Call) -> tuple[Block, ...]:
     """The prompt's blocks, after whatever the server says it did to them."""
     assert call.reply
@@ -86,8 +99,14 @@ def _estimate(block: Block) -> float:
     return FRAME_TOKENS + unscaled_tokens(written(block))
 
 
+def _has_new_summary(before: dict[str, str], now: dict[str, str], summarised: bool) -> bool:
+    """A summary can repeat the last one word for word. It was taken up if blocks have gone as well."""
+    dropped = not before.keys() <= now.keys()
+    return SUMMARY in now and (now[SUMMARY] != before.get(SUMMARY) or (summarised and dropped))
+
+
 def _edit(before: dict[str, str], now: dict[str, str], summarised: bool) -> str:
-    if SUMMARY in now and (summarised or now[SUMMARY] != before.get(SUMMARY)):
+    if _has_new_summary(before, now, summarised):
         return "summary"
     if before.keys() <= now.keys():
         return "mask"

@@ -12,7 +12,7 @@ from ctxlab.experiments.conversation.result import ConversationResult
 from ctxlab.experiments.conversation.run import conversation
 from ctxlab.experiments.saved import load_run
 from ctxlab.runs import stats
-from ctxlab.strategies.history import Trigger, escalate, mask, truncate
+from ctxlab.strategies.history import Trigger, compact, escalate, mask, truncate
 from ctxlab.tasks.conversations import Fact
 from tests.support.perfect_reader import PerfectReader, facts_in, statements
 from tests.support.tiny import byte_tokenizer, tiny_model
@@ -107,7 +107,32 @@ def test_a_summary_that_omits_a_correction_gives_stale_answers():
 
 def test_empty_summaries_are_counted_as_rejected():
     row = run(PerfectReader(summarise=lambda facts: ""), "compact").summary.iloc[0]
-    assert row["edits"] == 0 and 0 < row["summaries_rejected"] <= row["summaries"] and row["turns_that_fit"] < 1
+    assert row["edits"] == 0 and 0 < row["summaries_rejected"] == row["summaries"] and row["turns_that_fit"] < 1
+
+
+def test_a_mask_after_a_rejected_summary_is_not_taken_for_a_summary():
+    written = iter(["Nothing."])
+    model = PerfectReader(summarise=lambda facts: next(written, ""))
+    result = run(model, [escalate(compact(), mask(0))], conversations=1)
+    row, edits = result.summary.iloc[0], result.trials["edit"].value_counts()
+    assert edits["summary"] == 1 <= edits["mask"] and row["summaries_rejected"] == row["summaries"] - 1
+
+
+def test_a_subagent_that_refuses_has_failed():
+    class Refusing(PerfectReader):
+        def generate(self, prompt, max_tokens=None):
+            reply = super().generate(prompt, max_tokens)
+            is_log = prompt.blocks[-1].name == "log" and not prompt.blocks[-1].result_of
+            return replace(reply, blocks=(Block("no", "I cannot.", "assistant"),), stop="refused") if is_log else reply
+
+    last = run(Refusing(), "subagent", turns=8, conversations=1).trace("subagent").calls[-1]
+    assert {(b.text, b.is_error) for b in last.prompt if b.result_of} == {
+        ("The subagent failed, so the log is unread.", True)
+    }
+
+
+def test_a_trace_is_found_by_the_id_in_the_table(result):
+    assert result.trace("full", result.trials["conversation"].iloc[-1]) is result.trace("full", 1)
 
 
 def test_the_other_places_where_a_fact_is_lost():
