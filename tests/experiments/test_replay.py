@@ -13,9 +13,10 @@ from ctxlab.experiments.replay.run import POLICIES, replay
 from ctxlab.experiments.replay.stand_in import Pace, StandIn, play
 from ctxlab.experiments.saved import load_run
 from ctxlab.models.claude.request import to_request
-from ctxlab.strategies.history import Trigger, mask
+from ctxlab.strategies.history import Trigger, mask, summarise
 from ctxlab.tasks.transcripts import read_transcripts
 from tests.support import anthropic_rules
+from tests.support.perfect_reader import PerfectReader
 
 SONNET = "claude-sonnet-5-5"
 
@@ -132,3 +133,8 @@ def test_the_command_states_its_assumptions_and_saves_no_text(tmp_path):
     saved = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
     assert {"trials.csv", "report.html", "replay.png"} <= {path.name for path in saved}
     assert not any(b"private order" in path.read_bytes() for path in saved)
+
+
+def test_another_summariser_is_refused_rather_than_priced_as_the_reader():
+    with pytest.raises(InputError, match="asks for perfect reader"):
+        trials(chat(), policies={"cheap": summarise(summariser=PerfectReader())})

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from ctxlab.caching.prefix import Reader
 from ctxlab.caching.tokens import estimate_tokens
-from ctxlab.core import Block, Call, DoesNotFit, Model, Prompt, Reply, Usage
+from ctxlab.core import Block, Call, DoesNotFit, InputError, Model, Prompt, Reply, Usage
 from ctxlab.models.claude.request import to_request
 from ctxlab.strategies.history import Edit, History, Policy, Trigger
 from ctxlab.tasks.transcripts import Transcript
@@ -48,6 +48,11 @@ class StandIn:
         return round(self.reader.read(to_request(prompt, self.priced_as, max_tokens=1)).estimates[-1])
 
     def fork(self, lane: str, model: Model | None = None) -> "StandIn":
+        if model is not None and model.name != self.priced_as:
+            raise InputError(
+                f"A replay prices every call on {self.priced_as}, and a policy asks for {model.name}. "
+                "Leave out its summariser=; summary_usd shows what the summaries cost."
+            )
         return replace(self, lane=lane)
 
     def generate(self, prompt: Prompt, max_tokens: int | None = None) -> Reply:
