@@ -44,7 +44,10 @@ def cut_points(blocks: Sequence[Block]) -> list[int]:
 
 
 def choose_cut(prompt: Prompt, model: StrategyModel, keep: float) -> int | None:
-    """The earliest cut that leaves at most `keep` of the context, or of the window if that is smaller.
+    """The earliest cut after which the history is at most `keep` of the whole context, or of the window if smaller.
+
+    The stable prefix stays on top of that. Beside a large prefix a cut therefore frees little, and the trigger soon
+    fires again: lower `keep` by the prefix's share of the context.
 
     The newest exchange stays whatever its size. None if there is nothing before it.
     """

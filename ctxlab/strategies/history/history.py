@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 from ctxlab.core import Block, InputError, Prompt, Reply
 from ctxlab.strategies.history.cuts import is_message, with_breakpoints
-from ctxlab.strategies.history.policies import Policy, Rejected, keep_everything
+from ctxlab.strategies.history.policies import Policy, Rejected, clip, escalate, keep_everything, mask, truncate
 from ctxlab.strategies.history.sizes import size
+from ctxlab.strategies.history.summaries import compact, summarise
 from ctxlab.strategies.history.trigger import Trigger
 from ctxlab.strategies.protocol import Answer, StrategyModel
 from ctxlab.strategies.tool_loop import Handler, run_tools
@@ -15,6 +16,7 @@ from ctxlab.strategies.tool_loop import Handler, run_tools
 _GROWTH_BEFORE_RETRY = 1.1
 _NEARLY_FULL = 0.9  # of the window; from here on only a rejection earns a rest
 _DEFAULT_TRIGGER = Trigger()
+_FACTORIES: tuple[object, ...] = (truncate, mask, clip, escalate, summarise, compact)
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class History:
         policy: Policy = keep_everything,
         trigger: Trigger = _DEFAULT_TRIGGER,
     ) -> None:
+        if policy in _FACTORIES:  # it would otherwise fail only when the trigger first fires
+            raise InputError(f"{policy.__name__} makes a policy, so call it: {policy.__name__}().")
         start = start if isinstance(start, Prompt) else Prompt(start)
         stable = (replace(b, volatility="conversation") if b.volatility == "request" else b for b in start)
         self._start = start.with_blocks(stable)

@@ -24,7 +24,10 @@ def keep_everything(prompt: Prompt, model: StrategyModel) -> Prompt:
 
 
 def truncate(keep: float = 0.5) -> Policy:
-    """Drop the oldest exchanges, down to `keep` of the context. One deep cut loses the cache less often than many."""
+    """Drop the oldest exchanges, down to `keep` of the context. One deep cut loses the cache less often than many.
+
+    The stable prefix stays on top of `keep`, so beside a large system prompt or many tools give a lower one.
+    """
     check_share("keep", keep)
 
     def truncate(prompt: Prompt, model: StrategyModel) -> Prompt:

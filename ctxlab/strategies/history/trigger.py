@@ -23,8 +23,11 @@ class Trigger:
         for name in ("window_share", "tool_share"):
             if (share := getattr(self, name)) is not None and not 0 < share <= 1:
                 raise InputError(f"{name} is {share!r}; give a share above 0 and at most 1, such as 0.7.")
-        if self.tool_floor_tokens < 0:
-            raise InputError(f"tool_floor_tokens is {self.tool_floor_tokens!r}; give a number of tokens, 0 or more.")
+        if self.tool_floor_tokens is None or self.tool_floor_tokens < 0:
+            raise InputError(
+                f"tool_floor_tokens is {self.tool_floor_tokens!r}; give a number of tokens, 0 or more. "
+                "tool_share=None turns the condition off."
+            )
         if self.turns is not None and self.turns < 1:
             raise InputError(f"The trigger's turns is {self.turns!r}; give at least 1, or None for no limit.")
 

@@ -178,3 +178,21 @@ def test_the_policy_runs_between_the_steps_of_one_long_tool_loop():
 def test_bad_settings_are_refused(build):
     with pytest.raises(InputError):
         build()
+
+
+def test_a_lower_keep_makes_up_for_a_large_prefix():
+    def edits(prefix_tokens, keep):
+        rules = Block("rules", "x" * (3 * prefix_tokens + 1), "system")
+        history = History([rules], PerfectReader(2000), truncate(keep), Trigger(turns=None))
+        for _ in range(100):
+            history.ask("y" * 120)
+        return len(history.edits)
+
+    assert edits(560, 0.5) > 3 * edits(560, 0.1) and edits(560, 0.1) <= edits(0, 0.5) + 1
+
+
+def test_mistaken_settings_are_refused_before_the_first_turn():
+    with pytest.raises(InputError, match=r"call it: truncate\(\)"):
+        History([RULES], PerfectReader(), truncate)
+    with pytest.raises(InputError, match="tool_share=None"):
+        Trigger(tool_floor_tokens=None)
