@@ -19,7 +19,8 @@ SMALL = {
     "04": "QUESTIONS, MAX_TOKENS = 2, 4",
     "05": "DOCS, REQUESTS, REPEATS, BLEND_QUESTIONS, SHARES = 2, 2, 1, 2, [0, 1]",
     "06": "",
-    "07": "POLICIES, TURNS, WINDOW = ['truncate', 'compact'], 12, 400\nCONVERSATIONS, SUMMARY_TOKENS, MAX_TOKENS = 1, 8, 4",
+    "07": "POLICIES, TURNS, WINDOW = ['truncate', 'compact'], 12, 400\n"
+    "CONVERSATIONS, SUMMARY_TOKENS, MAX_TOKENS = 1, 8, 4",
     "08": "SIZES, QUESTIONS, PER_SUBAGENT, MAX_TOKENS = [2], 1, 1, 4",
 }
 

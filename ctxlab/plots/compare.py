@@ -117,5 +117,5 @@ def break_even(costs: pd.DataFrame, ax: Axes | None = None) -> Axes:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axis.set_minor_formatter(NullFormatter())
-    legend_below(ax, columns=3)
+    legend_below(ax)
     return ax

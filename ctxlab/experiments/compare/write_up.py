@@ -137,7 +137,8 @@ def _notes(result: "CompareResult") -> list[str]:
         if len(arms := trials.loc[trials["outcome"] == ended, "strategy"]):
             notes.append(f"{len(arms)} trials ({', '.join(arms.unique())}) {advice[ended]}.")
     notes += failure_warnings(trials[trials["outcome"] != "does_not_fit"], "strategy")
-    if "gold-only" in set(manifest["settings"]["strategies"]) and trials["recall_in_context"].isna().any():
+    asked = trials.groupby("strategy")["question_id"].nunique()
+    if asked.get("gold-only", asked.max()) < asked.max():
         notes.append("gold-only runs only on questions that name gold documents; read it by its paired difference.")
     if judge:
         bill = f", for a further ${judge['cost_usd']:.4f}" if judge["cost_usd"] else ""

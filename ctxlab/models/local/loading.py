@@ -1,6 +1,7 @@
 """Load a transformers model, choosing a device and a dtype that suit the machine."""
 
 import hashlib
+import json
 import math
 import os
 from itertools import count
@@ -16,6 +17,7 @@ from ctxlab.models.local import memory
 CPU_DEFAULT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPU_DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+_INCIDENTAL_SETTINGS = ("_name_or_path", "transformers_version")
 _WINDOW_SETTINGS = ("max_position_embeddings", "n_positions", "max_seq_len", "context_length")
 
 
@@ -108,10 +110,12 @@ def _sample(model: Any, each: int) -> bytes:
     return bytes(torch.cat(parts).float().cpu().numpy().tobytes())
 
 
-def weights_digest(model: Any) -> str:
-    """A hash of a sample of every parameter, which tells apart checkpoints that share a name."""
-    hashed = hashlib.sha256()
-    for parameter in model.parameters():
-        flat = parameter.detach().flatten()
-        hashed.update(flat[:: max(1, len(flat) // 1021)].float().cpu().numpy().tobytes())
-    return hashed.hexdigest()[:20]
+def identity(model: Any, tokenizer: Any) -> dict[str, str]:
+    """Hashes that tell apart models of one name: of a sample of every parameter, the config and the tokenizer."""
+    config = {name: value for name, value in model.config.to_dict().items() if name not in _INCIDENTAL_SETTINGS}
+    parts = {
+        "weights": _sample(model, 4093),
+        "config": json.dumps(config, sort_keys=True, default=str).encode(),
+        "tokenizer": json.dumps(sorted(tokenizer.get_vocab().items())).encode(),
+    }
+    return {name: hashlib.sha256(part).hexdigest()[:20] for name, part in parts.items()}

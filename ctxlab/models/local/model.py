@@ -189,7 +189,7 @@ class LocalModel:
             "kind": "local",
             "name": self.name,
             "revision": getattr(self.model.config, "_commit_hash", None),
-            "weights": loading.weights_digest(self.model),
+            **loading.identity(self.model, self.tokenizer),
             "device": self.model.device.type,
             "dtype": self.dtype,
             "window": self.window,

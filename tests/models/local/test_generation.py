@@ -238,3 +238,10 @@ def test_the_answer_is_scored_with_the_space_that_the_template_teaches():
 def test_positions_that_depend_on_length_are_not_reused():
     rope = {"rope_type": "dynamic", "factor": 4.0, "rope_theta": 10000.0}
     assert "length" in LocalModel(tiny_model(rope_parameters=rope), byte_tokenizer()).why_no_reuse
+
+
+def test_the_same_weights_under_another_config_are_another_model():
+    scaled = {"rope_type": "linear", "factor": 4.0, "rope_theta": 10000.0}
+    plain, other = tiny_local().describe(), LocalModel(tiny_model(rope_parameters=scaled), byte_tokenizer()).describe()
+    assert [name for name in plain if plain[name] != other[name]] == ["config"]
+    assert plain == tiny_local().describe()
