@@ -62,7 +62,7 @@ def accuracy_against_cost(summary: pd.DataFrame, ax: Axes | None = None) -> Axes
         ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     else:
         ax.set_xlim(0, 1100 * summary["cost_usd"].max() or 1)
-    legend_below(ax, columns=min(len(summary), 5))
+    legend_below(ax, columns=len(summary) if len(summary) <= 5 else 3)
     return ax
 
 
@@ -111,7 +111,7 @@ def break_even(costs: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.axhline(1000 * row["cost_usd"], color=colour, linestyle="--", linewidth=1.3, label=label)
         ax.plot(k, 1000 * row["cost_usd"], "o", color=colour, markersize=7)
     ax.set(
-        xscale="log", yscale="log", xlabel="Documents that AOT prepacks (k)", ylabel="US dollars per 1,000 questions"
+        xscale="log", yscale="log", xlabel="Most documents that AOT prepacks (k)", ylabel="US dollars per 1,000 questions"
     )
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))

@@ -121,7 +121,7 @@ def _read(model: "LocalModel", max_tokens: int, variants: list[Variant]) -> Iter
         seen = reading.attention if variant.condition == SWEEP else None
         trial = {**_trial(variant, reading.reply), "logprob": reading.logprob, "attention": seen and _by_layer(seen)}
         if variant.position is not None:
-            before = model.render(variant.prompt).spans[slot_name(variant.position)].start
+            before = (seen.rendered if seen else model.render(variant.prompt)).spans[slot_name(variant.position)].start
             trial["depth"] = before / trial["prompt_tokens"]
         yield trial
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import causal_mask_function
 
@@ -21,7 +21,7 @@ from ctxlab.core import UnsupportedModel
 from ctxlab.models.local.kv_store import KVStore
 
 IMPLEMENTATION = "ctxlab"
-SDPA_TILE_ROWS = {"cpu": 256, "other": 2048}
+SDPA_TILE_ROWS = {"cpu": 256, "other": 512}
 SCORE_TILE_ROWS = 32
 
 
@@ -93,8 +93,13 @@ class Pass:
             self.probed[layer] = self._probe(query, keys, seen, scoring)
         rows = query.shape[2]
         fused = scoring.softcap is None and scoring.sinks is None
-        if fused and seen.rule is causal_mask_function and 1 < rows == self.length:
-            return _sdpa(query, key, value, None, scoring.scale).transpose(1, 2).contiguous()
+        cached = self.length - rows
+        unbroken = self.positions[0][0] == cached
+        if fused and seen.rule is causal_mask_function and rows > 1 and unbroken and cached <= rows // 4:
+            # The causal kernel needs no mask, which saves more than a few blank rows for a short prefix cost.
+            padded = pad(query, (0, 0, cached, 0)) if cached else query
+            mixed = _sdpa(padded, keys[:, :, : self.length], values[:, :, : self.length], None, scoring.scale)
+            return mixed[:, :, cached:].transpose(1, 2).contiguous()
 
         output = query.new_empty(query.shape[0], rows, query.shape[1], values.shape[-1])
         tile_rows = SDPA_TILE_ROWS.get(query.device.type, SDPA_TILE_ROWS["other"]) if fused else SCORE_TILE_ROWS
@@ -135,8 +140,9 @@ def _sdpa(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale:
     """Grouped-query SDPA that copies no keys, by views that every fused kernel accepts. No bias means causal."""
     batch, heads, rows, width = query.shape
     groups = key.shape[1]
-    if rows == 1:  # a group's heads become rows, so its keys are read once
+    if bias is not None:  # a group's heads become rows, so its keys are read once
         query = query.reshape(batch, groups, -1, width)
+        bias = bias if rows == 1 else bias.repeat(1, 1, heads // groups, 1)
     else:  # one sequence: its groups become the batch
         query = query[0].unflatten(0, (groups, -1))
         key, value = (states[0, :, None].expand(-1, heads // groups, -1, -1) for states in (key, value))

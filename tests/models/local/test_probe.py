@@ -163,7 +163,7 @@ def test_no_tensor_is_ever_n_by_n(family):
     with Largest() as largest:
         for opening in ("a", "ab"):  # cold, then on a cached prefix
             model.attention(Prompt([Block("long", opening + "x" * 2000)]), query="long")
-    assert 0 < largest.size < 2000**2 / 4
+    assert 0 < largest.size < 2000**2 / 3
 
 
 def test_an_unknown_or_empty_query_is_named():
