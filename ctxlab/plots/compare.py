@@ -111,7 +111,10 @@ def break_even(costs: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.axhline(1000 * row["cost_usd"], color=colour, linestyle="--", linewidth=1.3, label=label)
         ax.plot(k, 1000 * row["cost_usd"], "o", color=colour, markersize=7)
     ax.set(
-        xscale="log", yscale="log", xlabel="Most documents that AOT prepacks (k)", ylabel="US dollars per 1,000 questions"
+        xscale="log",
+        yscale="log",
+        xlabel="Most documents that AOT prepacks (k)",
+        ylabel="US dollars per 1,000 questions",
     )
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))

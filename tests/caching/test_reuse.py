@@ -144,6 +144,12 @@ def test_a_model_whose_keys_cannot_be_moved_is_refused_by_name(family):
         Blender(model)
 
 
+def test_a_trained_model_in_bfloat16_can_be_blended(smol):
+    blender, prompt = Blender(cl.LocalModel(smol.name, dtype="bfloat16", device="cpu")), with_pages([1, 0])
+    whole, cold = blender.read(prompt, 1, max_tokens=1), blender.cold(prompt, max_tokens=1)
+    assert Drift.between(cold.logits, whole.logits, "bfloat16").matches_cold
+
+
 def test_the_reuse_experiments_report_and_reload(tmp_path):
     result = cl.reuse(tiny_local(), docs=2, requests=3, out=tmp_path, progress=False)
     summary = result.summary.set_index("variant")

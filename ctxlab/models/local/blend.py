@@ -140,7 +140,8 @@ class Blender:
 
     def _why_no_rotation(self) -> str | None:
         """Check on a few tokens that rotating every layer's keys equals running them further on."""
-        ids, shift, runs = list(range(3, 11)), 37, []
+        # Ordinary text: on a run of control tokens a trained model magnifies rounding far past the tolerance.
+        ids, shift, runs = self._local.tokenizer.encode("The gate opens at nine, and the shed at ten."), 37, []
         for by in (0, shift):
             store = KVStore(1, len(ids), self._model.device)
             forward(self._model, [ids], Pass(store, _ONE, [list(range(len(ids)))], shift=by))
