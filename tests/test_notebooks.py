@@ -12,17 +12,6 @@ from tests.support.fake_anthropic import KEY, FakeAnthropic
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-SMALL = {
-    "01": "QUESTIONS, DOCS, POSITIONS = 2, 3, [0, 1, 2]",
-    "02": "QUESTIONS, MAX_TOKENS, STRATEGIES = 2, 16, ['aot', 'jit', 'gold-only']",
-    "03": "MAX_TOKENS = 4",
-    "04": "QUESTIONS, MAX_TOKENS = 2, 4",
-    "05": "DOCS, REQUESTS, REPEATS, BLEND_QUESTIONS, SHARES = 2, 2, 1, 2, [0, 1]",
-    "06": "",
-    "07": "POLICIES, TURNS, WINDOW = ['truncate', 'compact'], 12, 400\n"
-    "CONVERSATIONS, SUMMARY_TOKENS, MAX_TOKENS = 1, 8, 4",
-    "08": "SIZES, QUESTIONS, PER_SUBAGENT, MAX_TOKENS = [2], 1, 1, 4",
-}
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
@@ -40,7 +29,7 @@ def test_a_notebook_runs_from_top_to_bottom(path, tmp_path):
     notebook = nbformat.read(path, 4)
     settings = next(cell for cell in notebook.cells if cell.cell_type == "code")
     assert "parameters" in settings.metadata.tags
-    settings.source += f"\n{SMALL[path.name[:2]]}"
+    settings.source += f"\n{notebook.metadata.ctxlab.small_settings}"
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
 

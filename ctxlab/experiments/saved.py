@@ -1,26 +1,25 @@
 """Open a saved run."""
 
 from pathlib import Path
+from pkgutil import resolve_name
 
-from ctxlab.experiments.blend import BlendResult
-from ctxlab.experiments.compare.result import CompareResult
-from ctxlab.experiments.conversation.result import ConversationResult
-from ctxlab.experiments.fanout.result import FanOutResult
-from ctxlab.experiments.position.result import PositionResult
-from ctxlab.experiments.replay.result import ReplayResult
 from ctxlab.experiments.result import Result, read_run
-from ctxlab.experiments.reuse.result import ReuseResult
 from ctxlab.runs.store import Folder, read_manifest
 from ctxlab.tasks.scoring import SCORERS, Scorer
 
-_RESULTS: dict[str, type[Result]] = {
-    "position": PositionResult,
-    "compare": CompareResult,
-    "conversation": ConversationResult,
-    "fanout": FanOutResult,
-    "replay": ReplayResult,
-    "reuse": ReuseResult,
-    "blend": BlendResult,
+_RESULTS = {
+    "position": "position.result:PositionResult",
+    "compare": "compare.result:CompareResult",
+    "conversation": "conversation.result:ConversationResult",
+    "fanout": "fanout.result:FanOutResult",
+    "replay": "replay.result:ReplayResult",
+    "reuse": "reuse.result:ReuseResult",
+    "blend": "blend:BlendResult",
+    "attribution": "attribution.result:AttributionResult",
+    "rot": "rot.result:RotResult",
+    "dilution": "dilution.result:DilutionResult",
+    "claims": "claims.result:ClaimsResult",
+    "tune": "tune.result:TuneResult",
 }
 
 
@@ -33,4 +32,5 @@ def load_run(folder: Folder, *, scorer: str | Scorer | None = None) -> Result:
         if scorer not in SCORERS:
             manifest["notes"].append(f"The run used the scorer {scorer}; pass it as scorer= to get its numbers again.")
             scorer = "words"
-    return _RESULTS[experiment](manifest, trials, scorer)
+    kind: type[Result] = resolve_name(f"ctxlab.experiments.{_RESULTS[experiment]}")
+    return kind(manifest, trials, scorer)
