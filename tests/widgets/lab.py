@@ -14,7 +14,7 @@ import nbformat
 from jupyter_client import BlockingKernelClient
 
 ROOT = Path(__file__).parents[2]
-PATIENCE_SECONDS = 180  # a bound on a hang, not a measure of speed
+PATIENCE_SECONDS = int(os.environ.get("CTXLAB_LAB_PATIENCE", 120))  # a bound on a hang, not a measure of speed
 _CHROMIUM_FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -93,7 +93,7 @@ class Lab:
         """Switch to "Light" or "Dark"."""
         theme = f"JupyterLab {name}"
         self.page.evaluate("(theme) => jupyterapp.commands.execute('apputils:change-theme', {theme})", theme)
-        self.page.wait_for_selector(f"body[data-jp-theme-name='{theme}']")
+        self.page.wait_for_selector(f"body[data-jp-theme-name='{theme}']", state="attached")
         self.page.wait_for_selector("#jupyterlab-splash", state="detached")
 
     def resize(self, width, height=1400):
@@ -113,7 +113,7 @@ class Lab:
 
 @contextmanager
 def open_lab(folder, chromium, *, scale=1):
-    """Start JupyterLab with all its state under `folder`, and open an empty notebook whose kernel can import `tests`."""
+    """Start JupyterLab with all its state under `folder`, and open a notebook whose kernel can import `tests`."""
     from playwright.sync_api import sync_playwright
 
     folder, token = Path(folder), secrets.token_hex(16)
