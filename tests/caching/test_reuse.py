@@ -151,7 +151,7 @@ def test_a_trained_model_in_bfloat16_can_be_blended(smol):
 
 
 def test_the_reuse_experiments_report_and_reload(tmp_path):
-    result = cl.reuse(tiny_local(), docs=2, requests=3, out=tmp_path, progress=False)
+    result = cl.reuse(tiny_local(), docs=4, requests=3, out=tmp_path, progress=False)
     summary = result.summary.set_index("variant")
     assert summary.loc["at the top", "reused"] < 0.05 < 0.85 < summary.loc["at the bottom", "reused"]
     assert summary.loc["volatile first", "reused"] < 0.2 < 0.8 < summary.loc["stable first", "reused"]

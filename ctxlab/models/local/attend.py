@@ -5,7 +5,7 @@ into a `KVStore`, the output comes from SDPA, and the probed rows are computed b
 exist for a tile of rows, never as an n x n matrix.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -13,11 +13,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import causal_mask_function
 
 from ctxlab.core import UnsupportedModel
+from ctxlab.models.local import cpu_attention
 from ctxlab.models.local.kv_store import KVStore
 
 IMPLEMENTATION = "ctxlab"
@@ -75,8 +77,11 @@ class Pass:
     probe: range = range(0)  # rows of this pass
     shift: int = 0  # added to the positions that the model is told
     observer: Callable[..., None] | None = None  # sees each layer's inputs
+    silenced: Mapping[int, Sequence[int]] = field(default_factory=dict)  # layer -> heads whose output is zeroed
+    last_layer: int | None = None  # from its attention on, only the last `read_rows` rows are computed
+    read_rows: int = 1
     layers: list[int] = field(default_factory=list)  # those that called, in order
-    probed: dict[int, Tensor] = field(default_factory=dict)  # layer -> [head, key], the mean over the probed rows
+    probed: dict[int, Tensor] = field(default_factory=dict)  # layer -> [head, key], the sum over the probed rows
     _biases: dict[tuple[Any, ...], Tensor] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -91,19 +96,29 @@ class Pass:
         keys, values = self.store.write(layer, self.sequences, self.position_ids, key, value)
         if self.probe:
             self.probed[layer] = self._probe(query, keys, seen, scoring)
-        rows = query.shape[2]
-        fused = scoring.softcap is None and scoring.sinks is None
-        cached = self.length - rows
-        unbroken = self.positions[0][0] == cached
-        if fused and seen.rule is causal_mask_function and rows > 1 and unbroken and cached <= rows // 4:
-            # The causal kernel needs no mask, which saves more than a few blank rows for a short prefix cost.
-            padded = pad(query, (0, 0, cached, 0)) if cached else query
-            mixed = _sdpa(padded, keys[:, :, : self.length], values[:, :, : self.length], None, scoring.scale)
-            return mixed[:, :, cached:].transpose(1, 2).contiguous()
+        skipped = query.shape[2] - self.read_rows if layer == self.last_layer else 0
+        mixed = self._mix(query, keys, values, range(skipped, query.shape[2]), seen, scoring)
+        if layer in self.silenced:
+            mixed[:, :, self.silenced[layer]] = 0
+        return pad(mixed, (0, 0, 0, 0, skipped, 0)) if skipped else mixed.contiguous()
 
-        output = query.new_empty(query.shape[0], rows, query.shape[1], values.shape[-1])
+    def _mix(
+        self, query: Tensor, keys: Tensor, values: Tensor, rows: range, seen: Visibility, scoring: Scoring
+    ) -> Tensor:
+        fused = scoring.softcap is None and scoring.sinks is None
+        if fused and seen.rule is causal_mask_function:
+            if len(query) > 1 and cpu_attention.suits(query):
+                ((_, _, bias),) = self._tiles(rows, 1, seen, query)
+                return cpu_attention.step(query, keys, values, bias, scoring.scale)
+            if len(rows) > 1 and self.positions[0][rows.start] == self.length - len(rows):
+                held = slice(self.length)
+                mixed = _without_mask(query[:, :, rows.start :], keys[:, :, held], values[:, :, held], scoring.scale)
+                if mixed is not None:
+                    return mixed
+
+        output = query.new_empty(query.shape[0], query.shape[2], query.shape[1], values.shape[-1])
         tile_rows = SDPA_TILE_ROWS.get(query.device.type, SDPA_TILE_ROWS["other"]) if fused else SCORE_TILE_ROWS
-        for tile, span, bias in self._tiles(range(rows), tile_rows, seen, query):
+        for tile, span, bias in self._tiles(rows, tile_rows, seen, query):
             if fused:
                 mixed = _sdpa(query[:, :, tile], keys[:, :, span], values[:, :, span], bias, scoring.scale)
             else:
@@ -111,14 +126,14 @@ class Pass:
                 folded = weights.reshape(*values.shape[:2], -1, weights.shape[-1])
                 mixed = (folded @ values[:, :, span]).view(*weights.shape[:3], -1)
             output[:, tile] = mixed.transpose(1, 2)
-        return output
+        return output[:, rows.start :]
 
     def _probe(self, query: Tensor, keys: Tensor, seen: Visibility, scoring: Scoring) -> Tensor:
         total = query.new_zeros(query.shape[1], self.length, dtype=torch.float32)
         keys = keys[:, :, : self.length].float()
         for tile, span, bias in self._tiles(self.probe, SCORE_TILE_ROWS, seen, query):
             total[:, span] += scoring.weights(query[:, :, tile], keys[:, :, span], bias)[0].sum(1)
-        return total / len(self.probe)
+        return total
 
     def _tiles(self, rows: range, size: int, seen: Visibility, like: Tensor) -> Iterator[tuple[slice, slice, Tensor]]:
         """Each run of rows, the only keys that it can see, and its mask over them."""
@@ -136,6 +151,22 @@ class Pass:
             yield tile, slice(keys.start, keys.stop), bias
 
 
+def _without_mask(query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor | None:
+    """Causal attention for the last rows of one sequence, or None where no kernel beats tiles with a mask."""
+    rows = query.shape[2]
+    if rows >= cpu_attention.MIN_ROWS and cpu_attention.suits(query):
+        mixed = cpu_attention.prefill(query[0], keys[0], values[0], scale)
+        if mixed is not None:
+            return mixed[None]
+    cached = keys.shape[2] - rows
+    if query.is_cuda:
+        return _sdpa(query, keys, values, None, scale).transpose(1, 2)
+    if cached <= rows // 4:  # the causal kernel saves more than a few blank rows cost
+        padded = pad(query, (0, 0, cached, 0)) if cached else query
+        return _sdpa(padded, keys, values, None, scale)[:, :, cached:].transpose(1, 2)
+    return None
+
+
 def _sdpa(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale: float) -> Tensor:
     """Grouped-query SDPA that copies no keys, by views that every fused kernel accepts. No bias means causal."""
     batch, heads, rows, width = query.shape
@@ -146,6 +177,7 @@ def _sdpa(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale:
     else:  # one sequence: its groups become the batch
         query = query[0].unflatten(0, (groups, -1))
         key, value = (states[0, :, None].expand(-1, heads // groups, -1, -1) for states in (key, value))
+        bias = causal_lower_right(rows, key.shape[2]) if rows < key.shape[2] else None  # a rule, not a matrix
     mixed = scaled_dot_product_attention(query, key, value, attn_mask=bias, is_causal=bias is None, scale=scale)
     return mixed.reshape(batch, heads, rows, -1)
 

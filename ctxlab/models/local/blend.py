@@ -68,7 +68,7 @@ class Blender:
         with local._lock, engine.running():
             cached = [self._prefilled_alone(opening, job.ids[span.start : span.stop]) for span in spans]
             began = engine.clock()
-            store = KVStore(1, job.capacity + 1, self._model.device)
+            store = KVStore(1, job.capacity + 1, self._local._engine.device)
             store.load(0, 0, cached[0].copy(0, 0, len(opening)))
             for span, alone in zip(spans, cached, strict=True):
                 kv = alone.copy(0, len(opening), len(opening) + len(span))
@@ -103,7 +103,7 @@ class Blender:
 
     def _prefilled_alone(self, opening: list[int], document: list[int]) -> KVStore:
         ids = opening + document
-        store = KVStore(1, len(ids), self._model.device)
+        store = KVStore(1, len(ids), self._local._engine.device)
         if (start := self._alone.load(ids, store, 0)) < len(ids):
             forward(self._model, [ids[start:]], Pass(store, _ONE, [list(range(start, len(ids)))]))
             self._alone.insert(ids, store, 0)
@@ -132,7 +132,7 @@ class Blender:
         """Rotary positions add up, so moving a key is one more rotation, by the model's own function."""
         rotary = self._model.get_decoder().rotary_emb
         rotate = vars(inspect.getmodule(rotary))["apply_rotary_pos_emb"]
-        like = torch.zeros(1, device=self._model.device)
+        like = torch.zeros(1, device=self._local._engine.device)
         cos, sin = (part / rotary.attention_scaling for part in rotary(like, like.new_full((1, 1), shift).long()))
         keys = torch.stack([keys for keys, _ in kv.values()])  # [layer, kv head, token, width]
         moved = rotate(keys[:1, :1].float(), keys.float(), cos, sin)[1].to(keys.dtype)
@@ -143,7 +143,7 @@ class Blender:
         # Ordinary text: on a run of control tokens a trained model magnifies rounding far past the tolerance.
         ids, shift, runs = self._local.tokenizer.encode("The gate opens at nine, and the shed at ten."), 37, []
         for by in (0, shift):
-            store = KVStore(1, len(ids), self._model.device)
+            store = KVStore(1, len(ids), self._local._engine.device)
             forward(self._model, [ids], Pass(store, _ONE, [list(range(len(ids)))], shift=by))
             runs.append(store.copy(0, 0, len(ids)))
         try:

@@ -1,24 +1,29 @@
 """Prefill and greedy decoding over token ids. One prefill gives attention, a log-probability and an answer."""
 
+import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ctxlab.core import NotEnoughMemory, UnsupportedModel
-from ctxlab.models.local import memory
+from ctxlab.models.local import loading, memory
 from ctxlab.models.local.attend import IMPLEMENTATION, Pass, borrowed, forward
 from ctxlab.models.local.kv_store import KVStore
 from ctxlab.models.local.packing import PackedLinears
 from ctxlab.models.local.prefix_tree import PrefixTree
 from ctxlab.models.local.support import check_support
 
-MAX_BATCH = 16
+MAX_BATCH = 64
+MIN_CHUNK_TOKENS = 256
+_CPU_CHUNK_TOKENS = 1536  # longer chunks fall out of the processor's cache
 _DRAFT_TOKENS = 7
 _STATE_NAMES = ("cache", "past_key_values", "cache_params", "state")
 _LESS_MEMORY = "Use a shorter prompt, a smaller model or dtype, or a lower cache_bytes."
@@ -30,9 +35,10 @@ class Job:
     max_tokens: int = 0
     forced: list[int] = field(default_factory=list)  # a continuation to score
     probe: range = range(0)  # query positions, in ids + forced
-    choose: Callable[[Tensor], int] = lambda logits: int(logits.argmax())
+    choose: Callable[[Tensor, list[int]], int] = lambda logits, tokens: int(logits.argmax())
     finished: Callable[[list[int]], bool] = lambda tokens: False
     keep: bool = True  # whether the prompt goes into the prefix tree
+    silenced: Mapping[int, Sequence[int]] = field(default_factory=dict)  # layer -> heads, in the prefill's new rows
 
     @property
     def fed(self) -> list[int]:
@@ -61,8 +67,9 @@ class Engine:
         self.model = model
         self.end_tokens = frozenset(end_tokens)
         self.support = check_support(model)
-        # A tenth more than the keys and values covers the probe's result.
-        self._bytes_per_token = int(1.1 * self.support.kv_bytes_per_token) + memory.activation_bytes_per_token(model)
+        self._kv_bytes = int(1.1 * self.support.kv_bytes_per_token)  # a tenth more covers the probe's result
+        self._activation_bytes = memory.activation_bytes_per_token(model)
+        self._layers = model.config.get_text_config(decoder=True).num_hidden_layers
         self.packed: PackedLinears | None = None
 
     def run(self, jobs: Sequence[Job], tree: PrefixTree) -> list[Result]:
@@ -71,19 +78,29 @@ class Engine:
                 f"ctxlab cannot read the attention of {type(self.model).__name__}: {self.support.why_no_attention}. "
                 "It still generates; for attention, use a model such as Llama, Qwen3, Mistral, Gemma or GPT-2."
             )
-        size = self._batch_size(jobs)
-        try:
-            if self.support.why_no_reuse:
-                return [self._run_stock(job) for job in jobs]
-            # Probing alone is one long prefill, which gains too little from packing to pay its memory.
-            with self.running(pack=any(job.max_tokens or not job.probe for job in jobs)):
-                batches = (jobs[start : start + size] for start in range(0, len(jobs), size))
-                return [result for batch in batches for result in self._run_batch(batch, tree)]
-        except torch.OutOfMemoryError as error:
-            longest = max(job.capacity for job in jobs)
-            raise NotEnoughMemory(
-                f"{self.model.device} ran out of memory at {longest:,} tokens. {_LESS_MEMORY}"
-            ) from error
+        batch, chunk = self._sizes(jobs)
+        results: list[Result] = []
+        while left := jobs[len(results) :]:
+            try:
+                results += self._run_some(left[:batch], tree, chunk)
+                continue
+            except torch.OutOfMemoryError:
+                pass  # go on outside the handler, whose traceback holds the failed batch's tensors
+            longest = max(job.capacity for job in left[:batch])
+            if min(batch, len(left)) > 1:
+                batch = min(batch, len(left)) // 2
+            elif min(chunk, longest) > MIN_CHUNK_TOKENS and not self.support.why_no_reuse:
+                chunk = max(MIN_CHUNK_TOKENS, min(chunk, longest) // 2)
+            elif tree.bytes:
+                tree.clear()
+            else:
+                raise NotEnoughMemory(f"{self.device} ran out of memory at {longest:,} tokens. {_LESS_MEMORY}")
+        return results
+
+    @property
+    def device(self) -> torch.device:
+        """Where the inputs go."""
+        return memory.input_device(self.model)
 
     @contextmanager
     def running(self, *, pack: bool = True) -> Iterator[None]:
@@ -95,51 +112,83 @@ class Engine:
 
     def clock(self) -> float:
         """The time, once the device has finished what it was given."""
-        if self.model.device.type != "cpu":
-            torch.accelerator.synchronize(self.model.device)
+        if self.device.type != "cpu":
+            for device in memory.devices(self.model):
+                torch.accelerator.synchronize(device)
         return time.perf_counter()
 
-    def _batch_size(self, jobs: Sequence[Job]) -> int:
-        tokens, device = max((job.capacity for job in jobs), default=1), self.model.device
-        alone = tokens * self._bytes_per_token
-        memory.require(alone, device, f"A prompt of {tokens:,} tokens", _LESS_MEMORY)
-        return max(1, min(MAX_BATCH, memory.available_bytes(device) // (2 * alone)))
+    def _sizes(self, jobs: Sequence[Job]) -> tuple[int, int]:
+        """How many sequences to decode together, and how many tokens to prefill at once. Each gets half the memory."""
+        tokens, devices = max((job.capacity for job in jobs), default=1), memory.devices(self.model)
+        held = tokens * self._kv_bytes
+        smallest_chunk = tokens if self.support.why_no_reuse else min(tokens, MIN_CHUNK_TOKENS)
+        needed = held + smallest_chunk * self._activation_bytes
+        free = memory.require(needed, devices, f"A prompt of {tokens:,} tokens", _LESS_MEMORY)
+        batch = 1 if self.support.why_no_reuse else max(1, min(MAX_BATCH, len(jobs), free // (2 * held)))
+        chunk = max(MIN_CHUNK_TOKENS, (free - batch * held) // (len(devices) * self._activation_bytes))
+        return batch, min(chunk, _CPU_CHUNK_TOKENS) if self.device.type == "cpu" else chunk
 
-    def _run_batch(self, jobs: Sequence[Job], tree: PrefixTree) -> list[Result]:
+    def _run_some(self, jobs: Sequence[Job], tree: PrefixTree, chunk: int) -> list[Result]:
+        if self.support.why_no_reuse:
+            return [self._run_stock(job) for job in jobs]
+        # Probing alone is one long prefill, which gains too little from packing to pay its memory.
+        with self.running(pack=any(job.max_tokens or not job.probe for job in jobs)):
+            return self._run_batch(jobs, tree, chunk)
+
+    def _run_batch(self, jobs: Sequence[Job], tree: PrefixTree, chunk: int) -> list[Result]:
+        if len(jobs) > 1 and not any(job.max_tokens for job in jobs):  # nothing to decode together
+            return [self._run_batch([job], tree, chunk)[0] for job in jobs]
         idle_slot = len(jobs) > 1  # for a finished sequence that rides along
-        store = KVStore(len(jobs), max(job.capacity for job in jobs) + idle_slot, self.model.device)
-        results = [self._prefill(job, store, sequence, tree) for sequence, job in enumerate(jobs)]
+        store = KVStore(len(jobs), max(job.capacity for job in jobs) + idle_slot, self.device)
+        results = [self._prefill(job, store, sequence, tree, chunk) for sequence, job in enumerate(jobs)]
         self.decode(jobs, results, store)
         for sequence, (job, result) in enumerate(zip(jobs, results, strict=True)):
             if job.keep and len(result.tokens) > 1:  # the next turn of a conversation starts with this reply
                 tree.insert(job.ids + result.tokens[:-1], store, sequence)
         return results
 
-    def _prefill(self, job: Job, store: KVStore, sequence: int, tree: PrefixTree) -> Result:
+    def _prefill(self, job: Job, store: KVStore, sequence: int, tree: PrefixTree, chunk: int) -> Result:
         began = self.clock()
         # The last token is always run, for its logits, and so are the probed ones, for their queries.
         reusable = min(len(job.ids) - 1, job.probe.start if job.probe else len(job.ids))
         start = tree.load(job.ids[:reusable], store, sequence)
-        logits, weights = self._forward(job, store, sequence, start)
+        logits, weights = self._forward(job, store, sequence, start, chunk)
         result = self.result(job, logits, began)
         result.weights, result.reused = weights, start
         result.written = len(tree.insert(job.ids, store, sequence)) if job.keep else 0
         return result
 
-    def _forward(self, job: Job, store: KVStore, sequence: int, start: int) -> tuple[Tensor, np.ndarray | None]:
-        fed = job.fed
-        probe = range(job.probe.start - start, job.probe.stop - start)
-        running = Pass(store, slice(sequence, sequence + 1), [list(range(start, len(fed)))], probe)
-        logits = forward(self.model, [fed[start:]], running, keep=max(1, len(job.forced)))[0]
-        return logits, self._stack(running.probed, max(len(job.ids), job.probe.stop)) if probe else None
+    def _forward(
+        self, job: Job, store: KVStore, sequence: int, start: int, chunk: int
+    ) -> tuple[Tensor, np.ndarray | None]:
+        """Prefill from `start` on, in even chunks. The last of them holds every row whose logits are read."""
+        fed, keep = job.fed, max(1, len(job.forced))
+        size = math.ceil((len(fed) - start) / math.ceil((len(fed) - start) / chunk))
+        # A user's hook may read any row, and so may a recurrent layer.
+        last_layer = None if self.support.why_no_reuse or loading.has_hooks(self.model) else self._layers - 1
+        probed: dict[int, Tensor] = {}
+        for begin, end in pairwise([*range(start, len(fed) - keep + 1, size), len(fed)]):
+            probe = range(max(job.probe.start, begin) - begin, min(job.probe.stop, end) - begin)
+            running = Pass(store, slice(sequence, sequence + 1), [list(range(begin, end))], probe)
+            running.silenced, running.last_layer = job.silenced, last_layer
+            running.read_rows = keep if end == len(fed) else 1
+            logits = forward(self.model, [fed[begin:end]], running, running.read_rows)[0]
+            for layer, rows in running.probed.items():
+                if layer in probed:
+                    rows[:, : probed[layer].shape[1]] += probed[layer]
+                probed[layer] = rows
+        if not job.probe:
+            return logits, None
+        weights = self._stack(probed, max(len(job.ids), job.probe.stop))
+        weights /= len(job.probe)
+        return logits, weights
 
     def _stack(self, probed: dict[int, Tensor], tokens: int) -> np.ndarray:
         """Layers keep their true numbers; one that has no attention matrix is NaN."""
-        layers = self.model.config.get_text_config(decoder=True).num_hidden_layers
-        weights = np.full((layers, max(len(rows) for rows in probed.values()), tokens), np.nan, np.float32)
+        weights = np.full((self._layers, max(len(rows) for rows in probed.values()), tokens), np.nan, np.float32)
         for layer, rows in probed.items():
             self._require_finite(rows, f"Attention in layer {layer}")
-            weights[layer, : len(rows)] = rows[:, :tokens].cpu().numpy()
+            weights[layer, : len(rows)] = pad(rows, (0, tokens - rows.shape[1])).cpu().numpy()
         return weights
 
     def result(self, job: Job, logits: Tensor, began: float) -> Result:
@@ -185,7 +234,7 @@ class Engine:
     def _take(self, job: Job, result: Result, logits: Tensor) -> bool:
         """Choose the next token, and say whether to go on. No sampling or penalty of the checkpoint applies."""
         if job.max_tokens:
-            result.tokens.append(job.choose(logits))
+            result.tokens.append(job.choose(logits, result.tokens))
             result.ended = result.tokens[-1] in self.end_tokens or job.finished(result.tokens)
         return not result.ended and len(result.tokens) < job.max_tokens
 
@@ -194,10 +243,10 @@ class Engine:
         began, weights = self.clock(), None
         if job.probe:
             with borrowed(self.model, IMPLEMENTATION):
-                _, weights = self._forward(job, KVStore(1, len(job.fed), self.model.device), 0, 0)
+                _, weights = self._forward(job, KVStore(1, len(job.fed), self.device), 0, 0, len(job.fed))
         with borrowed(self.model, None):
             keep = max(1, len(job.forced))
-            fed = torch.tensor([job.fed], device=self.model.device)
+            fed = torch.tensor([job.fed], device=self.device)
             output = self.model(input_ids=fed, use_cache=False, logits_to_keep=keep)
             result = self.result(job, output.logits[0, -keep:].float(), began)
             if job.max_tokens:
@@ -209,7 +258,7 @@ class Engine:
         ids = job.ids
         state: dict[str, Any] = {}
         while True:
-            input_ids = torch.tensor([ids], device=self.model.device)
+            input_ids = torch.tensor([ids], device=self.device)
             output = self.model(input_ids=input_ids, use_cache=True, logits_to_keep=1, **state)
             if not self._take(job, result, output.logits[0, -1].float()):
                 return

@@ -4,6 +4,8 @@ import hashlib
 import json
 import math
 import os
+from collections.abc import Mapping
+from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -22,8 +24,20 @@ _WINDOW_SETTINGS = ("max_position_embeddings", "n_positions", "max_seq_len", "co
 
 
 def load(
-    source: str | os.PathLike[str] | None, device: str | None, dtype: str | torch.dtype | None, revision: str | None
+    source: str | os.PathLike[str] | None,
+    device: str | None,
+    dtype: str | torch.dtype | None,
+    revision: str | None,
+    device_map: str | Mapping[str, Any] | None,
 ) -> tuple[Any, Any]:
+    if device_map is not None and device is not None:
+        raise InputError("Give device or device_map, not both.")
+    if device == "auto":
+        device, device_map = None, "auto"
+    if device_map is not None and not find_spec("accelerate"):
+        raise InputError(
+            "Spreading a model over devices needs accelerate: pip install accelerate, or ctxlab's gpu extra."
+        )
     place = pick_device(device)
     name = os.fspath(source) if source is not None else CPU_DEFAULT if place.type == "cpu" else GPU_DEFAULT
     precision = pick_dtype(dtype, place)
@@ -31,15 +45,17 @@ def load(
         config = AutoConfig.from_pretrained(name, revision=revision)
         with torch.device("meta"):
             needed = AutoModelForCausalLM.from_config(config).num_parameters() * precision.itemsize
-        memory.require(needed, place, f"{name} in {dtype_name(precision)}", "Choose a smaller model or dtype.")
+        if device_map is None:
+            remedy = "Choose a smaller model or dtype" + ', or device_map="auto"' * (place.type == "cuda") + "."
+            memory.require(needed, [place], f"{name} in {dtype_name(precision)}", remedy)
         tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
-        model = AutoModelForCausalLM.from_pretrained(name, revision=revision, dtype=precision)
+        model = AutoModelForCausalLM.from_pretrained(name, revision=revision, dtype=precision, device_map=device_map)
     except (OSError, ValueError) as error:
         raise UnsupportedModel(
             f"Cannot load the model {name!r}. Give a causal language model's Hugging Face id, such as {CPU_DEFAULT!r}, "
             f"or a folder that holds its config.json and weights. transformers says: {str(error).splitlines()[0]}"
         ) from error
-    return model.to(place), tokenizer
+    return model.to(place) if device_map is None else model, tokenizer
 
 
 def pick_device(device: str | None) -> torch.device:
@@ -91,7 +107,7 @@ def end_tokens(model: Any, tokenizer: Any) -> list[int]:
 
 def weights_version(model: Any) -> tuple[Any, ...]:
     """Changes when a parameter is replaced, moved, cast or trained, or when much of one is edited through `.data`."""
-    marks = tuple((p.data_ptr(), 0 if p.is_inference() else p._version) for p in model.parameters())
+    marks = tuple((p.data_ptr(), 0 if p.is_inference() else p._version) for p in model.parameters() if not p.is_meta)
     return marks, _sample(model, 61)
 
 
@@ -106,8 +122,9 @@ def _sample(model: Any, each: int) -> bytes:
     def stride(size: int) -> int:
         return next(step for step in count(max(1, size // each)) if math.gcd(step, size) == 1)
 
-    parts = [p.detach().flatten()[:: stride(p.numel())].to(model.device) for p in model.parameters()]
-    return bytes(torch.cat(parts).float().cpu().numpy().tobytes())
+    device = memory.input_device(model)
+    parts = [p.detach().flatten()[:: stride(p.numel())].to(device) for p in model.parameters() if not p.is_meta]
+    return bytes(torch.cat(parts).float().cpu().numpy().tobytes()) if parts else b""
 
 
 def identity(model: Any, tokenizer: Any) -> dict[str, str]:

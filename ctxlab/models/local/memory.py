@@ -1,5 +1,6 @@
 """Estimate memory before using it, so that work that cannot fit is refused with the figure."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -23,8 +24,22 @@ def activation_bytes_per_token(model: Any) -> int:
     return int((3 * min(max(widths), 8 * hidden) + 8 * hidden) * model.dtype.itemsize)
 
 
-def require(needed: int, device: torch.device, what: str, remedy: str) -> None:
-    if needed > (free := available_bytes(device)):
+def input_device(model: Any) -> torch.device:
+    """Weights that a device map has offloaded show as `meta`, and are fetched for each pass."""
+    return next((weight.device for weight in model.parameters() if not weight.is_meta), torch.device("cpu"))
+
+
+def devices(model: Any) -> list[torch.device]:
+    """All of that kind that hold weights. Each layer's keys and values lie beside it."""
+    first = input_device(model)
+    return list({first, *(weight.device for weight in model.parameters() if weight.device.type == first.type)})
+
+
+def require(needed: int, places: Sequence[torch.device], what: str, remedy: str) -> int:
+    """The bytes that are free in all."""
+    if needed > (free := sum(map(available_bytes, places))):
+        device = " with ".join(sorted(map(str, places)))
         raise NotEnoughMemory(
             f"{what} needs about {needed / 1e9:,.2f} GB, but {device} has {free / 1e9:,.2f} GB free. {remedy}"
         )
+    return free

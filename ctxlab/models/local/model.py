@@ -35,7 +35,8 @@ class LocalModel:
     """An open-weights model on this machine. Decoding is greedy, and prefixes are reused across calls.
 
     `model` is a Hugging Face id, a folder, or a loaded model together with its `tokenizer`; a loaded model is left as
-    it was found. `window` overrides the limit in the model's config. `cache_bytes` bounds the prefix cache, and 0 turns
+    it was found. `device_map` spreads a large one over several GPUs, as in transformers.
+    `window` overrides the limit in the model's config. `cache_bytes` bounds the prefix cache, and 0 turns
     it off. `separator` joins adjacent blocks of one role. `template_date` is the day that a chat template sees as
     today, and `template_options` are further variables for it, such as `{"enable_thinking": False}`.
     """
@@ -46,6 +47,7 @@ class LocalModel:
         tokenizer: Any = None,
         *,
         device: str | None = None,
+        device_map: str | Mapping[str, Any] | None = None,
         dtype: Any = None,
         revision: str | None = None,
         window: int | None = None,
@@ -57,12 +59,14 @@ class LocalModel:
         if isinstance(model, tuple):
             model, tokenizer = model
         if model is None or isinstance(model, str | os.PathLike):
-            model, own_tokenizer = loading.load(model, device, dtype, revision)
+            model, own_tokenizer = loading.load(model, device, dtype, revision, device_map)
             tokenizer = own_tokenizer if tokenizer is None else tokenizer
         elif tokenizer is None:
             raise InputError("A loaded model needs its tokenizer too: LocalModel(model, tokenizer).")
-        elif (dtype and loading.pick_dtype(dtype, model.device) != model.dtype) or (
-            device and device not in (str(model.device), model.device.type)
+        elif (
+            (dtype and loading.pick_dtype(dtype, model.device) != model.dtype)
+            or (device and device not in (str(model.device), model.device.type))
+            or device_map
         ):
             raise InputError("ctxlab does not move or cast a loaded model. Call model.to(...) yourself first.")
         self.model, self.tokenizer = model, tokenizer
@@ -78,7 +82,7 @@ class LocalModel:
 
     @property
     def device(self) -> str:
-        return str(self.model.device)
+        return str(self._engine.device)
 
     @property
     def dtype(self) -> str:
@@ -143,19 +147,23 @@ class LocalModel:
         self,
         prompts: Sequence[Prompt],
         *,
-        answer: str | None = None,
+        answer: str | Sequence[str] | None = None,
         query: str | None = None,
         max_tokens: int = DEFAULT_MAX_TOKENS,
     ) -> list[Reading]:
         """Generate from each prompt, score `answer` and probe `query`, all from one prefill each.
 
         The prompts share their common prefixes and are decoded as a batch, so a reply's `seconds` is the whole batch's.
+        `answer` is one for all, or one for each prompt.
         """
         began = time.perf_counter()
         renders = [self.render(prompt) for prompt in prompts]
+        answers: Sequence[Any] = [answer] * len(prompts) if not isinstance(answer, list | tuple) else answer
+        if len(answers) != len(prompts):
+            raise InputError(f"There are {len(answers)} answers for {len(prompts)} prompts. Give one, or one for each.")
         jobs = [
-            self._job(prompt, rendered, max_tokens, [] if answer is None else self._answer_ids(rendered, answer), query)
-            for prompt, rendered in zip(prompts, renders, strict=True)
+            self._job(prompt, rendered, max_tokens, [] if each is None else self._answer_ids(rendered, each), query)
+            for prompt, rendered, each in zip(prompts, renders, answers, strict=True)
         ]
         results = self._run(jobs)
         seconds = time.perf_counter() - began
@@ -190,7 +198,7 @@ class LocalModel:
             "name": self.name,
             "revision": getattr(self.model.config, "_commit_hash", None),
             **loading.identity(self.model, self.tokenizer),
-            "device": self.model.device.type,
+            "device": self._engine.device.type,
             "dtype": self.dtype,
             "window": self.window,
             "decoding": "greedy",

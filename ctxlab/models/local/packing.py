@@ -1,6 +1,7 @@
 """Faster linear layers on a CPU, for the price of a second copy of their weights.
 
 oneDNN rearranges a bf16 weight matrix on every call, which is half the time of a decoding step. Here it is done once.
+In fp32, PyTorch would use MKL instead, which is up to three times as slow on AMD's processors.
 """
 
 from collections.abc import Iterator
@@ -10,8 +11,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ctxlab.models.local import memory
+from ctxlab.models.local.attend import current_pass
 
 _TYPICAL_ROWS = 8
 _MOST_OF_FREE_MEMORY = 0.25
@@ -19,16 +22,18 @@ _MOST_OF_FREE_MEMORY = 0.25
 
 class PackedLinears:
     def __init__(self, model: Any) -> None:
+        ops = torch.ops.mkldnn
+        dtypes = [torch.float32] if torch.backends.mkldnn.is_available() else []
+        dtypes += [torch.bfloat16] if dtypes and ops._is_mkldnn_bf16_supported() else []
         layers = [
             layer
             for layer in model.modules()
             # A layer whose forward someone else has replaced, as accelerate does, is left alone.
             if type(layer) is torch.nn.Linear and "forward" not in vars(layer)
-            if layer.weight.device.type == "cpu" and layer.weight.dtype == torch.bfloat16
+            if layer.weight.device.type == "cpu" and layer.weight.dtype in dtypes
         ]
-        ops, size = torch.ops.mkldnn, sum(layer.weight.nbytes for layer in layers)
-        supported = layers and torch.backends.mkldnn.is_available() and ops._is_mkldnn_bf16_supported()
-        if not supported or size > _MOST_OF_FREE_MEMORY * memory.available_bytes(torch.device("cpu")):
+        size = sum(layer.weight.nbytes for layer in layers)
+        if layers and size > _MOST_OF_FREE_MEMORY * memory.available_bytes(torch.device("cpu")):
             layers = []
         self._packed = {layer: ops._reorder_linear_weight(layer.weight.detach(), _TYPICAL_ROWS) for layer in layers}
 
@@ -44,5 +49,10 @@ class PackedLinears:
 
 
 def _linear(weight: Tensor, bias: Tensor | None, states: Tensor) -> Tensor:
-    output: Tensor = torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
-    return output
+    running, skipped = current_pass.get(None), 0
+    if running and running.last_layer in running.layers and states.shape[:-1] == running.position_ids.shape:
+        skipped = states.shape[1] - running.read_rows
+    output: Tensor = torch.ops.mkldnn._linear_pointwise(
+        states[:, skipped:] if skipped else states, weight, bias, "none", [], ""
+    )
+    return pad(output, (0, 0, skipped, 0)) if skipped else output

@@ -65,7 +65,7 @@ class Replies:
         kept = [token for token in tokens if token not in self._end_tokens]
         return str(self._renderer.tokenizer.decode(kept, clean_up_tokenization_spaces=False))
 
-    def _constrained_choice(self, schema: Mapping[str, Any]) -> Callable[[Tensor], int]:
+    def _constrained_choice(self, schema: Mapping[str, Any]) -> Callable[[Tensor, list[int]], int]:
         """Greedy among the tokens that keep the reply valid under the schema."""
         from llguidance import LLMatcher
 
@@ -75,7 +75,9 @@ class Replies:
             raise InputError(f"The prompt's schema cannot be enforced: {problem}. Simplify it.")
         matcher = LLMatcher(self._grammar_tokenizer, grammar)
 
-        def choose(logits: Tensor) -> int:
+        def choose(logits: Tensor, tokens: list[int]) -> int:
+            if not tokens:  # a job starts again after running out of memory
+                matcher.reset()
             allowed = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8)
             token = int(logits.cpu().masked_fill(allowed[: len(logits)] == 0, -torch.inf).argmax())
             matcher.consume_token(token)

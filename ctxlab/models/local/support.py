@@ -10,6 +10,7 @@ from torch import Tensor
 from ctxlab.core import UnsupportedModel
 from ctxlab.models.local.attend import IMPLEMENTATION, Pass, Scoring, Visibility, borrowed, forward
 from ctxlab.models.local.kv_store import KVStore
+from ctxlab.models.local.memory import input_device
 
 # How far rounding alone moves a logit, as a share of the largest one.
 LOGIT_TOLERANCE = {torch.float32: 1e-4, torch.float64: 1e-4, torch.float16: 0.02, torch.bfloat16: 0.1}
@@ -33,8 +34,8 @@ def check_support(model: Any) -> Support:
         return Support(reason, reason)
     ids = [(7 * position + 3) % config.vocab_size for position in range(_PREFIX + _SUFFIX)]
     with borrowed(model, None):
-        own = model(input_ids=torch.tensor([ids], device=model.device), use_cache=False).logits[0].float()
-    store = KVStore(1, len(ids), model.device)
+        own = model(input_ids=torch.tensor([ids], device=input_device(model)), use_cache=False).logits[0].float()
+    store = KVStore(1, len(ids), input_device(model))
     cold = Pass(store, slice(0, 1), [list(range(len(ids)))], observer=_compare_with_eager)
     with borrowed(model, IMPLEMENTATION):
         try:

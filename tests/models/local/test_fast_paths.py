@@ -1,0 +1,131 @@
+"""Each fast or frugal path against the plain one."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+
+import ctxlab as cl
+from ctxlab.core import InputError, NotEnoughMemory
+from ctxlab.models.local import attend, cpu_attention, engine
+from tests.support.tiny import byte_tokenizer, eager, greedy, tiny_local, tiny_model
+
+needs_onednn = pytest.mark.skipif(not cpu_attention._gains(), reason="this CPU uses PyTorch's fused attention")
+
+
+def prompt(note="The shed code is 5821. " * 3):
+    return cl.Prompt([cl.Block("note", note), cl.Block("question", "What is the shed code, then?")])
+
+
+def states(rows, length, batch=1, width=32):
+    torch.manual_seed(0)
+    query, keys, values = (torch.randn(batch, heads, n, width) for heads, n in ((6, rows), (2, length), (2, length)))
+    return query.bfloat16(), (keys + 20).bfloat16(), values.bfloat16()  # scores far from zero are coarse in bf16
+
+
+def exact(query, keys, values, mask):
+    mixed = scaled_dot_product_attention(query.double(), keys.double(), values.double(), mask, enable_gqa=True)
+    return mixed.transpose(1, 2)
+
+
+@needs_onednn
+@pytest.mark.parametrize(("rows", "length"), [(300, 300), (37, 500), (257, 258)])
+def test_cpu_prefill_is_as_exact_as_its_bfloat16_result_allows(rows, length):
+    query, keys, values = states(rows, length, width=64)
+    expected = exact(query, keys, values, torch.ones(rows, length).tril(length - rows).bool())[0]
+    mixed = cpu_attention.prefill(query[0], keys[0], values[0], 64**-0.5)
+    torch.testing.assert_close(mixed.double(), expected, atol=0.008, rtol=0.012)
+
+
+@needs_onednn
+def test_a_score_out_of_the_cpu_prefills_range_falls_back_to_the_fused_kernel():
+    query, keys, values = states(64, 64)
+    keys[:, :, 5] *= 30
+    assert cpu_attention.prefill(query[0], keys[0], values[0], 32**-0.5) is None
+    mixed = attend._without_mask(query, keys, values, 32**-0.5)
+    torch.testing.assert_close(
+        mixed.double(), exact(query, keys, values, torch.ones(64, 64).tril().bool()), atol=0.02, rtol=0.02
+    )
+
+
+@needs_onednn
+def test_a_cpu_decoding_step_ignores_slots_beyond_each_sequence():
+    query, keys, values = states(1, 90, batch=3)
+    visible = torch.arange(80) < torch.tensor([80, 5, 41]).view(3, 1, 1, 1)
+    mixed = cpu_attention.step(query, keys, values, torch.where(visible, 0, -torch.inf).bfloat16(), 32**-0.5)
+    expected = exact(query, keys[:, :, :80], values[:, :, :80], visible)
+    torch.testing.assert_close(mixed.double(), expected, atol=0.015, rtol=0.01)
+
+
+def test_the_causal_rule_that_a_gpu_uses_on_a_cached_prefix_is_aligned_to_the_last_row():
+    query, keys, values = (part.float() for part in states(7, 30))
+    expected = exact(query, keys, values, torch.ones(7, 30).tril(23).bool())
+    mixed = attend._sdpa(query, keys, values, None, 32**-0.5).transpose(1, 2)
+    torch.testing.assert_close(mixed.double(), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("family", ["llama", "mistral", "gemma2", "gpt2"])
+@pytest.mark.parametrize("chunk", [5, 33])
+def test_chunked_prefill_matches_eager_attention_and_cold_passes(family, chunk, monkeypatch):
+    monkeypatch.setattr(engine, "_CPU_CHUNK_TOKENS", chunk)
+    model = tiny_local(family, cache_bytes=0)
+    ids, answer = model.render(prompt()).ids, model.tokenizer("It is 5821.").input_ids
+    weights, logits = eager(model.model, ids + answer)
+    for query in ("question", "answer"):
+        (reading,) = model.read([prompt()], answer="It is 5821.", query=query, max_tokens=3)
+        seen = reading.attention
+        expected = weights[:, :, seen.rows, : seen.weights.shape[-1]].mean(2)
+        np.testing.assert_allclose(seen.weights, expected, atol=1e-5, rtol=0)
+        forced = logits[len(ids) - 1 : -1].log_softmax(-1)[range(len(answer)), answer].sum()
+        assert reading.logprob == pytest.approx(forced.item(), abs=1e-3)
+        assert reading.reply.text == model.tokenizer.decode(greedy(model.model, ids, 3))
+
+
+def test_a_hook_on_the_last_layer_sees_every_row():
+    model, seen = tiny_local(), []
+    model.model.model.layers[-1].register_forward_hook(lambda module, given, output: seen.append(output.clone()))
+    model.logprob(prompt(), "x")
+    with torch.no_grad():
+        model.model(torch.tensor([model.render(prompt()).ids]))
+    torch.testing.assert_close(seen[0], seen[1], atol=1e-3, rtol=0)
+
+
+def test_each_prompt_of_a_batch_can_have_its_own_answer():
+    model, prompts = tiny_local(), [prompt(), prompt("Another note.")]
+    together = [reading.logprob for reading in model.read(prompts, answer=["one", "other"], max_tokens=2)]
+    assert together == pytest.approx([model.logprob(prompts[0], "one"), model.logprob(prompts[1], "other")], abs=1e-3)
+    with pytest.raises(InputError, match="1 answers for 2 prompts"):
+        model.read(prompts, answer=["one"])
+
+
+def test_running_out_of_memory_shrinks_the_batch_and_then_the_chunk(monkeypatch):
+    schema = {"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["a"]}
+    prompts = [cl.Prompt(prompt(f"{n} sheds. " * 70).blocks, schema=schema) for n in range(5)]
+    expected = [reading.reply.text for reading in tiny_local().read(prompts, max_tokens=8)]
+    model, plain, room = tiny_local(cache_bytes=0), engine.forward, {"sequences": 2, "rows": 9999}
+
+    def cramped(weights, ids, *rest):
+        if len(ids) > room["sequences"] or len(ids[0]) > room["rows"]:
+            raise torch.OutOfMemoryError
+        return plain(weights, ids, *rest)
+
+    monkeypatch.setattr(engine, "forward", cramped)
+    for room["rows"] in (9999, 300):
+        assert [reading.reply.text for reading in model.read(prompts, max_tokens=8)] == expected
+    room["rows"] = 10
+    with pytest.raises(NotEnoughMemory, match=r"ran out of memory at \d+ tokens"):
+        model.read(prompts, max_tokens=8)
+
+
+def test_a_model_spread_by_a_device_map_reads_as_a_whole_one_does(tmp_path):
+    pytest.importorskip("accelerate")
+    tiny_model().save_pretrained(tmp_path)
+    byte_tokenizer().save_pretrained(tmp_path)
+    on_disk = dict.fromkeys(["model.embed_tokens", "model.layers.1"], "disk")
+    places = dict.fromkeys(["model.layers.0", "model.norm", "model.rotary_emb", "lm_head"], "cpu") | on_disk
+    spread, whole = (
+        cl.LocalModel(tmp_path, dtype="float32", **where).read([prompt()], query="question", max_tokens=4)[0]
+        for where in ({"device_map": places}, {"device": "cpu"})
+    )
+    assert spread.reply.text == whole.reply.text
+    np.testing.assert_allclose(spread.attention.weights, whole.attention.weights, atol=1e-5)
