@@ -1,14 +1,16 @@
 """Ahead of time: pack the prompt first, then ask once."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ctxlab.core import Block, InputError, Prompt, Reply
-from ctxlab.strategies.blocks import facts_block, format_facts
+from ctxlab.core.prompt import Lifetime
+from ctxlab.strategies.blocks import document_blocks, facts_block, format_facts
 from ctxlab.strategies.layouts import LAYOUTS
 from ctxlab.strategies.protocol import Answer, Layout, Strategy, StrategyModel
+from ctxlab.strategies.spine import check_lifetime, spine_documents
 from ctxlab.tasks.dataset import Document
 from ctxlab.tasks.retrieval import Reranker
 from ctxlab.tasks.task import Task
@@ -35,25 +37,33 @@ def aot(
     facts: Mapping[str, Any] | None = None,
     fact_format: str | None = None,
     cite: bool = False,
+    always: int | Sequence[str] = 0,
+    cache: Lifetime | None = None,
 ) -> Strategy:
     """Retrieve `candidates`, rerank them, keep `k`, lay them out and make one call.
 
     `rewrite` spends a first call on the search query. `fact_format` ("json", "yaml", "table" or "prose") is how the
     documents and any standing `facts` are written. `cite` constrains the reply to an answer with citations.
+    `always` is a spine of documents that follow the rules in every prompt: their ids, or a number to take from the
+    start of the corpus. `cache` ("5m" or "1h") puts a breakpoint after the rules, the spine and the facts.
     """
     if not isinstance(k, int) or k < 1:
         raise InputError(f"k is {k!r}; give a number of documents, at least 1, as in aot(k=5, layout=...).")
     if not callable(layout) and layout not in LAYOUTS:
         raise InputError(f"Unknown layout {layout!r}; use one of {list(LAYOUTS)}, or a function.")
+    check_lifetime(cache)
     arrange = layout if callable(layout) else LAYOUTS[layout]
-    standing = facts_block(facts, fact_format or "prose") if facts else None
+    profile = [facts_block(facts, fact_format or "prose")] if facts else []
 
     def strategy(task: Task, model: StrategyModel) -> Iterator[Answer | Reply]:
+        always_on = spine_documents(task, always)
+        written = [_written(document, fact_format, cite) for document in always_on]
+        standing = [*document_blocks(written, role="system", volatility="static"), *profile]
         for question in task:
             found = task.search(_query(question, model) if rewrite else question, max(k, candidates))
-            kept = (rerank(question, found) if rerank else found)[:k]
+            kept = [d for d in (rerank(question, found) if rerank else found)[:k] if d not in always_on]
             blocks = list(arrange(question, [_written(document, fact_format, cite) for document in kept]))
-            prompt = Prompt(_with_facts(blocks, standing), schema=_CITED_ANSWER if cite else None)
+            prompt = Prompt(_with_standing(blocks, standing, cache), schema=_CITED_ANSWER if cite else None)
             reply = model.generate(prompt)
             yield _cited(reply) if cite else reply
 
@@ -73,12 +83,15 @@ def _written(document: Document, style: str | None, with_id: bool) -> Document:
     return replace(document, title=f"[{document.id}] {document.title}".strip()) if with_id else document
 
 
-def _with_facts(blocks: list[Block], facts: Block | None) -> list[Block]:
-    """The facts follow the stable system blocks, and are cached if those are."""
-    if facts is None:
-        return blocks
+def _with_standing(blocks: list[Block], standing: list[Block], cache: Lifetime | None) -> list[Block]:
+    """The spine and the facts follow the stable system blocks, and are cached if those are."""
     at = next((i for i, b in enumerate(blocks) if b.role != "system" or b.volatility == "request"), len(blocks))
-    return [*blocks[:at], replace(facts, cache=blocks[at - 1].cache if at else None), *blocks[at:]]
+    stable = [*blocks[:at], *standing]
+    if cache:  # Claude rejects a breakpoint that outlives an earlier one
+        stable = [replace(block, cache=block.cache and cache) for block in stable]
+    if stable:
+        stable[-1] = replace(stable[-1], cache=cache or (blocks[at - 1].cache if at else None))
+    return [*stable, *blocks[at:]]
 
 
 def _cited(reply: Reply) -> Answer:

@@ -151,3 +151,37 @@ def test_the_next_turn_is_released_only_after_an_answer():
 
     with pytest.raises(InputError, match="before answering"):
         list(play(peeks, Task(["one", "two"], Corpus([])), None))
+
+
+def test_aot_puts_its_spine_after_the_rules_shows_no_document_twice_and_caches_what_is_stable():
+    everything = [document.id for document in sheds().documents]
+    row, [prompt] = run(cl.aot(3, "restated", always=everything, cache="1h", facts={"site": "A"}, fact_format="yaml"))
+    names = [block.name for block in prompt]
+    assert names == ["rules", *(f"doc {name}" for name in everything), "facts", "question first", "question"]
+    assert {block.name: block.cache for block in prompt if block.cache} == {"facts": "1h"}
+    assert yaml.safe_load(prompt["doc d0"].text)["title"] == "Shed s0x" and row["correct"]
+
+
+@pytest.mark.parametrize(
+    ("strategy", "lifetimes"),
+    [
+        (cl.aot(always=2), []),
+        (cl.aot(layout="volatility", always=2), ["5m", "5m"]),
+        (cl.aot(layout="volatility", always=2, cache="1h"), ["1h", "1h"]),
+        (cl.hybrid(), ["5m", "5m"]),
+        (cl.hybrid(cache="1h"), ["1h", "5m"]),
+        (cl.hybrid(cache=None), ["5m"]),  # the tool loop's own
+    ],
+)
+def test_cache_sets_the_lifetime_of_the_spine(strategy, lifetimes):
+    _, [prompt] = run(strategy)
+    assert [block.cache for block in prompt if block.cache] == lifetimes
+
+
+@pytest.mark.parametrize("factory", [cl.aot, cl.hybrid])
+def test_a_bad_spine_or_lifetime_is_refused(factory):
+    with pytest.raises(InputError, match="cache is '2h'"):
+        factory(cache="2h")
+    for always, message in ((["d99"], "no document 'd99'"), (-1, "from 0 up")):
+        with pytest.raises(InputError, match=message):
+            run(factory(always=always))
