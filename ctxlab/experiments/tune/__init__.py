@@ -1,0 +1,1 @@
+"""Which layout is best for the money, on questions that the search never saw?"""

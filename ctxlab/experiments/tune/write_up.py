@@ -1,0 +1,144 @@
+"""Put a layout search into words, claiming no more than the held-out split allows."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from ctxlab.experiments.models import caption
+from ctxlab.experiments.report import Report, Section
+from ctxlab.experiments.tune.space import BASELINE
+from ctxlab.experiments.tune.split import CHOOSE, HELD_OUT
+from ctxlab.runs.outcomes import failure_warnings, outcome_table
+
+if TYPE_CHECKING:
+    from ctxlab.experiments.tune.result import TuneResult
+
+Row = Mapping[Any, Any]
+
+
+def write_up(result: "TuneResult") -> Report:
+    manifest, splits, signal = result.manifest, result.splits, result.manifest["signal"]
+    held, by = result.trials[result.trials["split"] == HELD_OUT], manifest["split_by"]
+    tried = result.candidates.assign(cost=lambda frame: frame["simulated_cost_usd"].map(_per_thousand))
+    headings = {"candidate": "Layout", "cost": "Per 1,000", "signal": signal["name"].capitalize(), "fate": "Fate"}
+    sections = [
+        Section(
+            "On the held-out questions",
+            f"These were asked after the winner was fixed. Brackets and bars are 95% intervals, paired by question and "
+            f"widened where questions about one {by} agree. Only the winner's is the test. {_origins(manifest)}",
+            ["frontier", "differences"],
+            _table(result, HELD_OUT),
+        ),
+        Section(
+            "On the choosing questions",
+            "The winner is the most accurate finalist within the cost limit, and the cheaper of two that tie. It was "
+            "picked for these numbers, so they flatter it.",
+            table=_table(result, CHOOSE),
+        ),
+        Section(
+            "Every layout tried",
+            f"Each was priced without calling the model. Those cheap enough were screened by the answer's "
+            f"{signal['name']} on {signal['questions']} choosing questions. Plain top-k layouts skip that cut.",
+            ["screening"],
+            tried[list(headings)].rename(columns=headings),
+        ),
+    ]
+    if len(held):
+        ended = outcome_table(held, "candidate").reset_index()
+        sections.append(Section("How the held-out trials ended", "Every trial, by outcome.", table=ended))
+    subtitle = (
+        f"{caption(manifest['model'])}: {len(splits[CHOOSE])} questions to choose on and {len(splits[HELD_OUT])} held "
+        f"out, split by {by}, from {manifest['data']}; {manifest['settings']['documents']:,} documents, "
+        f"{len(tried)} layouts tried, scorer: {result.scorer_name}."
+    )
+    return Report("Which layout is best for the money?", subtitle, _findings(result), _notes(result, held), sections)
+
+
+def _findings(result: "TuneResult") -> list[str]:
+    if not (choice := result.manifest.get("choice")):
+        return ["The search stopped before it chose a winner. Run it again to resume it."]
+    winner, k_only = choice["winner"], choice["k_only"]
+    gaps = {(row["candidate"], row["against"]): row for row in result.differences.to_dict("records")}
+    lines = [f"The winner is {winner}. As Python: {'; '.join(filter(None, result.code.splitlines()))}"]
+    if test := gaps.get((winner, BASELINE.name)):
+        lines.append(f"Against plain {BASELINE.name} RAG, held out: {_comparison(test)}")
+    lines.append(_verdict(result, test))
+    if k_only == winner:
+        lines.append("The winner is also the best k-only layout: the rest of the search found nothing better.")
+    elif added := gaps.get((winner, k_only)):
+        lines.append(f"Against the best k-only layout, {k_only}: {_comparison(added)}")
+    return lines
+
+
+def _comparison(row: Row) -> str:
+    word = "more accurate" if row["low"] > 0 else "less accurate" if row["high"] < 0 else "no detectable difference"
+    return f"{word}, {_points(row)} points on {row['n']} questions, at {row['cost_share']:.0%} of the projected cost."
+
+
+def _verdict(result: "TuneResult", test: Row | None) -> str:
+    most, tolerance = (result.manifest["settings"][name] for name in ("max_cost", "tolerance"))
+    target = f"The target, at most {most:.0%} of the cost with accuracy within {100 * tolerance:g} points or better,"
+    if result.manifest["choice"]["winner"] == BASELINE.name:
+        return f"The search found nothing better than plain {BASELINE.name} RAG."
+    if test and not result.trials.loc[result.trials["split"] == HELD_OUT, "correct"].any():
+        return f"{target} is not tested: no layout got a held-out answer right."
+    if test is None or result.target_met is None:
+        return f"{target} is not tested: the held-out comparison with {BASELINE.name} is incomplete."
+    if result.target_met:
+        return f"{target} is met."
+    if not test["cost_share"] <= most:
+        return f"{target} is missed: the winner costs {test['cost_share']:.1%} as much."
+    if test["high"] < -tolerance:
+        return f"{target} is missed: the winner is shown to lose more than that."
+    return f"{target} is not shown: a loss of {-100 * test['low']:.1f} points cannot be ruled out. Use more questions."
+
+
+def _origins(manifest: Row) -> str:
+    pricing = manifest["pricing"]
+    costs = f"Costs are projected onto {pricing['model']} at {pricing['per_hour']:g} questions an hour"
+    if manifest["model"]["kind"] == "hosted":
+        return f"{costs}: its reported tokens, with the cache simulated at that rate."
+    return (
+        f"Accuracy is that of {manifest['model']['name']}, not Claude's. {costs}, with estimated tokens and no "
+        "thinking. The two come from different models, and the winner may not be Claude's."
+    )
+
+
+def _notes(result: "TuneResult", held: pd.DataFrame) -> list[str]:
+    manifest, outcomes = result.manifest, result.trials["outcome"]
+    notes = [_origins(manifest), *filter(None, [manifest.get("stopped")]), *manifest["notes"]]
+    if manifest.get("spent_usd"):
+        notes.append(f"The last invocation used ${manifest['spent_usd']:.4f} of its budget.")
+    if held["group"].nunique() == 1 and held["question_id"].nunique() > 1:
+        notes.append(f"The held-out questions share one {manifest['split_by']}, so the intervals hold for it alone.")
+    if misfits := (outcomes == "does_not_fit").sum():
+        notes.append(
+            f"{misfits} trials do not fit the window. Those of {BASELINE.name} are left out of its comparisons, and "
+            "any other counts as wrong. Use shorter passages or a model with a larger window."
+        )
+    if errors := (outcomes == "error").sum():
+        notes.append(f"{errors} trials failed. They are left out, and will be tried again on a rerun.")
+    fitting = held[held["outcome"] != "does_not_fit"]
+    return notes + (failure_warnings(fitting, "candidate") if len(fitting) else [])
+
+
+def _table(result: "TuneResult", split: str) -> pd.DataFrame:
+    gaps = {row["candidate"]: row for row in result.differences.to_dict("records") if row["against"] == BASELINE.name}
+    rows = []
+    for row in result.frontier[result.frontier["split"] == split].to_dict("records"):
+        shown = f"{row['accuracy']:.0%} [{100 * row['low']:.0f}, {100 * row['high']:.0f}]" if row["n"] else "not scored"
+        cells = {"Layout": row["candidate"], "Role": row["role"], "Accuracy": shown}
+        cells["Projected, per 1,000"] = _per_thousand(row["cost_usd"])
+        if split == HELD_OUT and (gap := gaps.get(row["candidate"])):
+            cells |= {f"Points against {BASELINE.name}": _points(gap), "Share of its cost": f"{gap['cost_share']:.0%}"}
+        rows.append(cells)
+    return pd.DataFrame(rows)
+
+
+def _points(row: Row) -> str:
+    return f"{100 * row['accuracy']:+.1f} [{100 * row['low']:+.1f}, {100 * row['high']:+.1f}]"
+
+
+def _per_thousand(usd: float) -> str | None:
+    return None if pd.isna(usd) else f"${1000 * usd:,.2f}"
