@@ -1,7 +1,9 @@
 """Options that several commands share."""
 
+import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -32,6 +34,8 @@ TokenBudget = Annotated[
     int | None, typer.Option(help="The most hosted tokens to use, for a model with no known price.")
 ]
 PriceList = Annotated[str | None, typer.Option(help="Dollars per million tokens: input,output,read,write_5m,write_1h.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the expected cost and send nothing.")]
+Cluster = Annotated[str | None, typer.Option(help="The address of a Dask scheduler, such as tcp://127.0.0.1:8786.")]
 
 
 def parse_price(text: str | None) -> "Price | None":
@@ -63,3 +67,27 @@ def whole_numbers(text: str, option: str) -> list[int]:
 
 def show(result: object, out: Path) -> None:
     typer.echo(f"\n{result!r}\n\nReport: {out / 'report.html'}")
+
+
+def fractions(text: str, option: str) -> list[float]:
+    try:
+        return [float(part) for part in text.replace(",", " ").split()]
+    except ValueError:
+        raise InputError(f"{option} is {text!r}; give fractions with commas between, such as 0,0.5,1.") from None
+
+
+def finish(sweep: Callable[[], Any], out: Path) -> None:
+    """Run a sweep and show its result, or its expected cost. A run that the budget stopped exits with 1."""
+    from ctxlab.experiments.compare.rehearsal import ASSUMED_OUTPUT_TOKENS
+    from ctxlab.experiments.result import Result
+
+    warnings.filterwarnings("ignore", "The budget stopped")  # the summary says so
+    if isinstance(result := sweep(), Result):
+        show(result, out)
+        raise typer.Exit(int("stopped" in result.manifest))
+    total = result["expected_usd"].sum(skipna=False)
+    typer.echo(result.to_string(index=False, float_format="${:,.4f}".format, na_rep="unknown"))
+    typer.echo(
+        f"\nExpected cost: {f'${total:,.4f}' if total >= 0 else 'unknown'}. Nothing was sent. Token counts are "
+        f"estimates, with up to {ASSUMED_OUTPUT_TOKENS} output tokens a call."
+    )

@@ -1,0 +1,1 @@
+"""More passages bring the evidence in more often. Do they also drown it?"""
