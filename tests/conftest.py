@@ -38,6 +38,16 @@ def smol():
 
 
 @pytest.fixture(scope="session")
+def miniature(tmp_path_factory):
+    from tests.support.miniature import SMOL, save_miniature
+
+    try:
+        return save_miniature(tmp_path_factory.mktemp("miniature"))
+    except OSError:
+        pytest.skip(f"{SMOL}'s tokenizer cannot be downloaded here")
+
+
+@pytest.fixture(scope="session")
 def gpt2():
     return _hub_model("openai-community/gpt2")
 
