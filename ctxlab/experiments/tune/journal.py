@@ -36,17 +36,17 @@ class Journal:
         self.write(trials=list(dict.fromkeys([*self._facts["trials"], *keys])))
 
     def fix_winner(self, choice: Mapping[str, Any], notes: Sequence[str]) -> None:
-        """On disk before the first held-out trial, with every other winner that this folder has tested."""
+        """On disk before the first held-out trial, with every other test that this folder has made."""
         held_out, looks = self._facts["splits"]["held_out"], self._facts["looks"]
-        others = {look["winner"] for look in looks if not set(held_out).isdisjoint(look["questions"])}
-        if others := others - {choice["winner"]}:
+        look = {"winner": choice["winner"], "questions": held_out}
+        # Adding questions until the same winner passes is a second look too.
+        if others := [each for each in looks if each != look and not set(held_out).isdisjoint(each["questions"])]:
+            tested = "; ".join(f"{each['winner']} on {len(each['questions'])}" for each in others)
             notes = [
                 *notes,
-                f"Earlier searches in this folder tested other winners on held-out questions of this one "
-                f"({'; '.join(sorted(others))}). If you changed the settings after seeing those results, the "
-                "intervals promise too much: confirm on new questions.",
+                f"Earlier searches in this folder used held-out questions of this one ({tested}). If you changed the "
+                "settings after seeing those results, the intervals promise too much: confirm on new questions.",
             ]
-        look = {"winner": choice["winner"], "questions": held_out}
         self.write(choice=choice, notes=[*self._facts["notes"], *notes], looks=looks + [look] * (look not in looks))
 
     def close(self, spent_usd: float) -> dict[str, Any]:

@@ -8,13 +8,12 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ctxlab.caching.prices import Price
 from ctxlab.core import InputError
 from ctxlab.core.files import write_atomically
 from ctxlab.experiments.conversation import intervals
 from ctxlab.experiments.report import Report, write_csv
 from ctxlab.experiments.result import Result
-from ctxlab.experiments.tune.frontier import cost_share, rivals
+from ctxlab.experiments.tune.frontier import accuracy_gap, cost_share, rivals
 from ctxlab.experiments.tune.rows import tune_rows
 from ctxlab.experiments.tune.search import FINALIST
 from ctxlab.experiments.tune.space import BASELINE, SPACE, Candidate
@@ -24,7 +23,7 @@ from ctxlab.experiments.tune.write_up import write_up
 from ctxlab.plots import tune as plots
 from ctxlab.plots.style import drawn
 from ctxlab.runs.recorder import billed
-from ctxlab.runs.stats import ALPHA, by_question
+from ctxlab.runs.stats import by_question
 from ctxlab.runs.store import Folder
 from ctxlab.strategies.protocol import Strategy
 
@@ -51,8 +50,7 @@ class TuneResult(Result):
     def trials(self) -> pd.DataFrame:
         """One row per candidate and question. `cost_usd` is at the traffic rate; `billed_usd` is what the run paid."""
         pricing, hosted = self.manifest["pricing"], self.manifest["model"]["kind"] == "hosted"
-        traffic = Traffic(pricing["per_hour"], pricing["model"], pricing["price"] and Price(**pricing["price"]))
-        frame = tune_rows(self._saved, self.traces, self.scorer, traffic, hosted)
+        frame = tune_rows(self._saved, self.traces, self.scorer, Traffic.from_dict(pricing), hosted)
         split_of = {name: split for split, names in self.splits.items() for name in names}
         frame.insert(1, "split", frame["question_id"].map(split_of))
         frame["group"] = frame["question_id"].map(self.manifest["groups"])
@@ -101,7 +99,7 @@ class TuneResult(Result):
         rows = []
         for name, against in dict.fromkeys(pairs):
             if name != against and name in correct and against in correct:
-                gap = intervals.difference(correct[name] - correct[against], groups, ALPHA)
+                gap = accuracy_gap(correct[name] - correct[against], groups)
                 share = cost_share(cost[name], cost[against], groups)
                 rows += [(name, against, *vars(gap).values(), share.value, share.low, share.high)] * bool(gap.n)
         columns = "candidate against accuracy low high n cost_share cost_low cost_high"

@@ -95,7 +95,7 @@ def tune(
         "model": description,
         "data": dataset.name,
         "settings": {**settings, "documents": len(index.documents), "max_tokens": main.reply_limit},
-        "pricing": {"model": demand.model, "price": price and asdict(price), "per_hour": traffic},
+        "pricing": asdict(demand),
         "scorer": scorer_name(scorer),
         "retriever": getattr(retriever, "__name__", "custom"),
         "splits": {CHOOSE: [q.id for q in sides.choose], HELD_OUT: [q.id for q in sides.held_out]},

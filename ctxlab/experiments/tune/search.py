@@ -14,7 +14,7 @@ from tqdm.auto import tqdm
 from ctxlab.core import InputError
 from ctxlab.experiments.tune.bench import Bench
 from ctxlab.experiments.tune.frontier import rivals
-from ctxlab.experiments.tune.space import BASELINE, Candidate, Space, suggest
+from ctxlab.experiments.tune.space import BASELINE, Candidate, Space, single_changes, suggest
 from ctxlab.tasks.dataset import Question
 
 FINALIST, TOO_DEAR, TOO_LONG, OUTDONE = "finalist", "dropped: cost", "dropped: does not fit", "dropped: signal"
@@ -113,6 +113,8 @@ class Search:
         with _quiet(), tqdm(desc="screen", total=max_trials, unit="layout", disable=not self.bench.progress) as bar:
             sampler = optuna.samplers.TPESampler(seed=self.bench.seed % 2**32, n_startup_trials=_RANDOM_TRIALS)
             study = optuna.create_study(directions=["maximize", "minimize"], sampler=sampler)
+            for parameters in self._openings():
+                study.enqueue_trial(parameters)
             anywhere, seen = optuna.samplers.RandomSampler(self.bench.seed % 2**32), set()
             for _ in range(_PROPOSALS_PER_TRIAL * max_trials):
                 trial = study.ask()
@@ -129,6 +131,11 @@ class Search:
                     study.tell(trial, [result.signal, result.cost_usd])
                 if len(self.tried) == wanted:
                     break
+
+    def _openings(self) -> list[dict[str, Any]]:
+        """Most random layouts have some setting that spoils them, and say little about their other settings."""
+        signals = {layout.k: each.signal for layout, each in self.tried.items() if not math.isnan(each.signal)}
+        return single_changes(self.space, max(signals, key=signals.__getitem__), max(signals)) if signals else []
 
     def _with_best_breakpoint(self, layout: Candidate) -> Tried:
         """A breakpoint changes the bill and never the answer, so all are simulated and the cheapest is kept."""

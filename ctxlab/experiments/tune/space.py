@@ -1,8 +1,10 @@
 """The layouts that a search may try, each as a strategy and as the Python that makes it."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any
 
 from optuna import Trial
@@ -127,6 +129,23 @@ def suggest(trial: Trial, space: Space, popular: Sequence[str]) -> Candidate:
     if shown < {"reversed": 2, "shuffled": 2, "edges": 3}.get(order, 0):
         order = "ranked"
     return Candidate(strategy, k, order, choice("fact_format"), spine)
+
+
+def single_changes(space: Space, best_k: int, largest_k: int) -> list[dict[str, Any]]:
+    """Parameters for `suggest`: the plainest layout at `best_k`, then each that differs from it in one setting.
+
+    Orders are tried at `largest_k`, since one document has no order.
+    """
+
+    def step(k: int) -> int:
+        return max(0, bisect_right(space["k"], k) - 1)
+
+    values = {name: range(len(space[name])) if name in _SMALLEST else space[name] for name in SPACE if name != "cache"}
+    plain = {name: each[0] for name, each in values.items()} | {"k": step(best_k)}
+    starts = dict.fromkeys(values, plain) | {"order": plain | {"k": step(largest_k)}}
+    changes = [[starts[name] | {name: v} for v in each if v != plain[name]] for name, each in values.items()]
+    # Settings take turns, so that a short search tries some of each.
+    return [plain, *(change for turn in zip_longest(*reversed(changes)) for change in turn if change)]
 
 
 def by_popularity(questions: Sequence[Question], groups: Mapping[str, int], corpus: Corpus) -> list[str]:

@@ -27,6 +27,10 @@ class Traffic:
         if cost_usd(self.model, Usage(input=1), price=self.price) is None:
             raise InputError(f"The price of {self.model} is unknown, and the search needs it. Give price= (--price).")
 
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> "Traffic":
+        return cls(saved["per_hour"], saved["model"], saved["price"] and Price(**saved["price"]))
+
     @property
     def knows_minimum(self) -> bool:
         return RULES.of(self.model).minimum is not None
@@ -56,6 +60,9 @@ class Traffic:
             totals[number] += chance * row["cost_usd"]
         return totals
 
+    def output_usd(self, tokens: int) -> float:
+        return cost_usd(self.model, Usage(output=tokens), price=self.price) or 0.0
+
     def _gaps(self, first: Call) -> Iterator[tuple[float | None, float]]:
         """The longest gap of each range, or None for a cold cache, with the range's probability."""
         longer = 1.0
@@ -68,12 +75,8 @@ class Traffic:
 
     def _resized(self, row: Mapping[Any, Any], usage: Usage) -> float:
         """The simulated shares of reads and writes, at the reported sizes of the prompt and the reply."""
-
-        def output_usd(tokens: int) -> float:
-            return cost_usd(self.model, Usage(output=tokens), price=self.price) or 0.0
-
         scale = usage.prompt / (row["input"] + row["cache_read"] + row["cache_write"])
-        return float((row["cost_usd"] - output_usd(row["output"])) * scale + output_usd(usage.output))
+        return float((row["cost_usd"] - self.output_usd(row["output"])) * scale + self.output_usd(usage.output))
 
 
 def _another(call: Call) -> Call:

@@ -9,6 +9,7 @@ from ctxlab.experiments.models import caption
 from ctxlab.experiments.report import Report, Section
 from ctxlab.experiments.tune.space import BASELINE
 from ctxlab.experiments.tune.split import CHOOSE, HELD_OUT
+from ctxlab.experiments.tune.traffic import Traffic
 from ctxlab.runs.outcomes import failure_warnings, outcome_table
 
 if TYPE_CHECKING:
@@ -68,7 +69,21 @@ def _findings(result: "TuneResult") -> list[str]:
         lines.append("The winner is also the best k-only layout: the rest of the search found nothing better.")
     elif added := gaps.get((winner, k_only)):
         lines.append(f"Against the best k-only layout, {k_only}: {_comparison(added)}")
-    return lines
+    return lines + (_thinking(result, test) if test else [])
+
+
+def _thinking(result: "TuneResult", test: Row) -> list[str]:
+    """Claude thinks by default and a local model does not, which flatters the share of a short prompt."""
+    manifest, most = result.manifest, result.manifest["settings"]["max_cost"]
+    token_usd = Traffic.from_dict(manifest["pricing"]).output_usd(1)
+    if manifest["model"]["kind"] == "hosted" or not token_usd or not test["cost_share"] <= most < 1:
+        return []
+    baseline_usd = result.frontier.set_index(["split", "candidate"])["cost_usd"][HELD_OUT, BASELINE.name]
+    tokens = int((most - test["cost_share"]) * baseline_usd / ((1 - most) * token_usd))
+    return [
+        f"Thinking is not in the projection, and would raise both bills. The winner stays within {most:.0%} of the "
+        f"cost up to {tokens:,} thinking tokens a question."
+    ]
 
 
 def _comparison(row: Row) -> str:

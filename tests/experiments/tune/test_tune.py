@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from dataclasses import replace
 
 import optuna
@@ -182,9 +183,33 @@ def test_an_interrupted_search_resumes_to_the_same_result(searched, tmp_path, no
 def test_a_second_search_keeps_the_first_and_admits_to_a_second_look(tmp_path, no_figures):
     tune(Scoring(needs_json), questions=6, out=tmp_path)
     result = tune(Scoring(needs_json), questions=6, max_trials=0, out=tmp_path)
-    assert "tested other winners on held-out questions of this one (top-1, json)" in repr(result)
+    assert "used held-out questions of this one (top-1, json on 4)" in repr(result)
     assert "json" in next(tmp_path.glob("superseded/run-*/winner.py")).read_text()
     assert result.target_met is None and "no layout got a held-out answer right" in repr(result)
+
+
+def test_adding_questions_is_a_second_look_and_a_rerun_is_not(tmp_path, no_figures):
+    runs = [tune(StandIn(perfect), questions=n, max_trials=0, out=tmp_path) for n in (6, 6, 10)]
+    assert ["(top-1 on 4)" in repr(run) for run in runs] == [False, False, True]
+
+
+def test_the_stated_thinking_would_just_use_up_the_cost_limit(searched):
+    result = searched[0]
+    tokens = int(re.search(r"up to (\d+) thinking tokens", repr(result))[1])
+    cost = result.frontier.query("split == 'held_out'").set_index("role")["cost_usd"]
+    within, beyond = ((cost["winner"] + n * 10e-6) / (cost["baseline"] + n * 10e-6) for n in (tokens, tokens + 1))
+    assert within <= 0.5 < beyond
+
+
+def test_a_short_search_changes_one_setting_at_a_time():
+    space = {"k": [1, 3], "spine": [0, 2], "cache": None}
+    result = tune(Scoring(needs_json), questions=4, space=space, max_trials=4)
+    assert list(result.candidates["candidate"][3:]) == [
+        "top-1, spine of 2",
+        "top-1, json",
+        "top-3, reversed",
+        "hybrid-1",
+    ]
 
 
 def test_a_tie_on_few_questions_is_not_shown_to_be_within_three_points():
