@@ -13,6 +13,12 @@ for name in [name for name in os.environ if name.startswith("ANTHROPIC_")]:
 os.environ.update(ANTHROPIC_API_KEY="dummy-key", ANTHROPIC_BASE_URL="http://127.0.0.1:9")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_saved_heads(tmp_path_factory):
+    """Tests neither read nor overwrite the heads that a developer has found."""
+    os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.mktemp("user-data"))
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     if not os.environ.get("CTXLAB_DATA_DIR"):

@@ -27,6 +27,10 @@ SDPA_TILE_ROWS = {"cpu": 256, "other": 512}
 SCORE_TILE_ROWS = 32
 
 
+class DeepEnough(Exception):
+    """Leaves a model's forward pass, which has no other early exit."""
+
+
 @dataclass(frozen=True, eq=False)
 class Visibility:
     """The model's own mask, kept as a rule over positions rather than built as a matrix."""
@@ -78,6 +82,8 @@ class Pass:
     shift: int = 0  # added to the positions that the model is told
     observer: Callable[..., None] | None = None  # sees each layer's inputs
     silenced: Mapping[int, Sequence[int]] = field(default_factory=dict)  # layer -> heads whose output is zeroed
+    silenced_from: int = 0  # a position
+    depth: int | None = None  # the pass ends once this many layers are probed
     last_layer: int | None = None  # from its attention on, only the last `read_rows` rows are computed
     read_rows: int = 1
     layers: list[int] = field(default_factory=list)  # those that called, in order
@@ -96,10 +102,13 @@ class Pass:
         keys, values = self.store.write(layer, self.sequences, self.position_ids, key, value)
         if self.probe:
             self.probed[layer] = self._probe(query, keys, seen, scoring)
+        if layer + 1 == self.depth:
+            raise DeepEnough
         skipped = query.shape[2] - self.read_rows if layer == self.last_layer else 0
         mixed = self._mix(query, keys, values, range(skipped, query.shape[2]), seen, scoring)
         if layer in self.silenced:
-            mixed[:, :, self.silenced[layer]] = 0
+            first = max(0, self.silenced_from - self.positions[0][skipped])
+            mixed[:, first:, self.silenced[layer]] = 0
         return pad(mixed, (0, 0, 0, 0, skipped, 0)) if skipped else mixed.contiguous()
 
     def _mix(

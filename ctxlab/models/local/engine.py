@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -15,7 +15,7 @@ from torch.nn.functional import pad
 
 from ctxlab.core import NotEnoughMemory, UnsupportedModel
 from ctxlab.models.local import loading, memory
-from ctxlab.models.local.attend import IMPLEMENTATION, Pass, borrowed, forward
+from ctxlab.models.local.attend import IMPLEMENTATION, DeepEnough, Pass, borrowed, forward
 from ctxlab.models.local.kv_store import KVStore
 from ctxlab.models.local.packing import PackedLinears
 from ctxlab.models.local.prefix_tree import PrefixTree
@@ -38,7 +38,9 @@ class Job:
     choose: Callable[[Tensor, list[int]], int] = lambda logits, tokens: int(logits.argmax())
     finished: Callable[[list[int]], bool] = lambda tokens: False
     keep: bool = True  # whether the prompt goes into the prefix tree
-    silenced: Mapping[int, Sequence[int]] = field(default_factory=dict)  # layer -> heads, in the prefill's new rows
+    silenced: Mapping[int, Sequence[int]] = field(default_factory=dict)  # layer -> heads, in the prefill only
+    silenced_from: int = 0  # a position
+    depth: int | None = None  # probe only so many layers; the result has no logits, and needs a tree of its own
 
     @property
     def fed(self) -> list[int]:
@@ -151,9 +153,10 @@ class Engine:
         began = self.clock()
         # The last token is always run, for its logits, and so are the probed ones, for their queries.
         reusable = min(len(job.ids) - 1, job.probe.start if job.probe else len(job.ids))
+        reusable = min(reusable, job.silenced_from) if job.silenced else reusable
         start = tree.load(job.ids[:reusable], store, sequence)
         logits, weights = self._forward(job, store, sequence, start, chunk)
-        result = self.result(job, logits, began)
+        result = Result(logits, None, self.clock() - began) if job.depth else self.result(job, logits, began)
         result.weights, result.reused = weights, start
         result.written = len(tree.insert(job.ids, store, sequence)) if job.keep else 0
         return result
@@ -167,12 +170,15 @@ class Engine:
         # A user's hook may read any row, and so may a recurrent layer.
         last_layer = None if self.support.why_no_reuse or loading.has_hooks(self.model) else self._layers - 1
         probed: dict[int, Tensor] = {}
+        logits = torch.empty(0)
         for begin, end in pairwise([*range(start, len(fed) - keep + 1, size), len(fed)]):
             probe = range(max(job.probe.start, begin) - begin, min(job.probe.stop, end) - begin)
             running = Pass(store, slice(sequence, sequence + 1), [list(range(begin, end))], probe)
-            running.silenced, running.last_layer = job.silenced, last_layer
+            running.silenced, running.silenced_from = job.silenced, job.silenced_from
+            running.last_layer, running.depth = last_layer, job.depth
             running.read_rows = keep if end == len(fed) else 1
-            logits = forward(self.model, [fed[begin:end]], running, running.read_rows)[0]
+            with suppress(DeepEnough):
+                logits = forward(self.model, [fed[begin:end]], running, running.read_rows)[0]
             for layer, rows in running.probed.items():
                 if layer in probed:
                     rows[:, : probed[layer].shape[1]] += probed[layer]

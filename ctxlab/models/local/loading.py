@@ -10,6 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
@@ -125,6 +126,12 @@ def _sample(model: Any, each: int) -> bytes:
     device = memory.input_device(model)
     parts = [p.detach().flatten()[:: stride(p.numel())].to(device) for p in model.parameters() if not p.is_meta]
     return bytes(torch.cat(parts).float().cpu().numpy().tobytes()) if parts else b""
+
+
+def fingerprint(model: Any) -> str:
+    """The same for one set of weights under any name, device or dtype: it hashes the signs of a sample of them."""
+    signs = np.signbit(np.frombuffer(_sample(model, 4093), np.float32))
+    return hashlib.sha256(np.packbits(signs).tobytes()).hexdigest()[:20]
 
 
 def identity(model: Any, tokenizer: Any) -> dict[str, str]:

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from numbers import Integral
 from typing import Any
@@ -156,6 +156,17 @@ class LocalModel:
         The prompts share their common prefixes and are decoded as a batch, so a reply's `seconds` is the whole batch's.
         `answer` is one for all, or one for each prompt.
         """
+        return self._read(prompts, answer, query, max_tokens)
+
+    def _read(
+        self,
+        prompts: Sequence[Prompt],
+        answer: str | Sequence[str] | None = None,
+        query: str | None = None,
+        max_tokens: int = 0,
+        cache: PrefixTree | None = None,
+        **job_settings: Any,
+    ) -> list[Reading]:
         began = time.perf_counter()
         renders = [self.render(prompt) for prompt in prompts]
         answers: Sequence[Any] = [answer] * len(prompts) if not isinstance(answer, list | tuple) else answer
@@ -165,7 +176,7 @@ class LocalModel:
             self._job(prompt, rendered, max_tokens, [] if each is None else self._answer_ids(rendered, each), query)
             for prompt, rendered, each in zip(prompts, renders, answers, strict=True)
         ]
-        results = self._run(jobs)
+        results = self._run([replace(job, **job_settings) for job in jobs], cache)
         seconds = time.perf_counter() - began
         return [
             Reading(

@@ -1,0 +1,1 @@
+"""Which block did the answer depend on? One method to a file."""
