@@ -1,0 +1,5 @@
+"""The layout studio: edit a prompt's blocks, and watch the answer, the attention and the bill change."""
+
+from ctxlab.widgets.studio.widget import Studio, studio
+
+__all__ = ["Studio", "studio"]

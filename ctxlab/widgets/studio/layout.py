@@ -1,0 +1,92 @@
+"""A stack as a layout for any question, and as Python code."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
+from typing import Any
+
+from ctxlab.core import Block, InputError, Prompt
+from ctxlab.strategies.blocks import document_blocks
+from ctxlab.tasks.dataset import Document
+from ctxlab.widgets.studio.draft import Drafts, Stack
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A document that changes on every request is a slot for a search result. Other blocks stay as they are."""
+
+    prompt: Prompt
+    asking: tuple[str, ...]  # the blocks that hold the question
+    ranks: Mapping[str, int]  # each slot's search result, counted from 0
+    fixed: tuple[str, ...]  # the documents that are always shown, and so fill no slot
+
+    @classmethod
+    def of(cls, drafts: Drafts, stack: Stack) -> "Layout":
+        prompt, blocks = drafts.prompt(stack), {row["name"]: drafts.block(row) for row in stack}
+        ranked = [blocks[name] for name in drafts.originals if name in blocks]
+        slots = [block.name for block in ranked if _is_slot(block)]
+        ranks = {block.name: slots.index(block.name) for block in prompt if _is_slot(block)}
+        fixed = tuple(name for block in prompt if not _is_slot(block) for name in block.documents)
+        asked = [block for block in ranked if block.role == "user" and block.kind == "text" and not block.documents]
+        question = blocks.get("question") or (asked[-1] if asked else None)
+        asking = tuple(b.name for b in prompt if question and b.text == question.text and not _is_slot(b))
+        return cls(prompt, asking, ranks, fixed)
+
+    @property
+    def k(self) -> int:
+        """How many search results it takes."""
+        return max(self.ranks.values()) + 1 + len(self.fixed) if self.ranks else 0
+
+    def __call__(self, question: str, documents: Sequence[Document]) -> list[Block]:
+        if not self.asking:
+            raise InputError("No block holds the question. Switch it on, or add a user block named 'question'.")
+        documents = [document for document in documents if document.id not in self.fixed]
+        blocks: list[Block] = []
+        for block in self.prompt:
+            if (rank := self.ranks.get(block.name)) is not None:
+                blocks += document_blocks(documents[rank : rank + 1], role=block.role, cache=block.cache)
+            else:
+                blocks.append(replace(block, text=question) if block.name in self.asking else block)
+        return blocks
+
+    def code(self) -> str:
+        """Source that defines `prompt`, and `layout` if a block holds the question."""
+        prompt = self.prompt
+        lines = ["import ctxlab as cl", "", "prompt = cl.Prompt(", "    ["]
+        lines += [*(f"        {_source(block)}," for block in prompt), "    ],"]
+        extras = [name for name in ("tools", "schema", "tool_example") if getattr(prompt, name)]
+        lines += [*(f"    {name}={_source(getattr(prompt, name))}," for name in extras), ")"]
+        if self.asking:
+            lines += ["", "", "def layout(question, documents):"]
+            lines += [f'    """The same layout for any question: cl.aot(k={max(self.k, 1)}, layout=layout)."""']
+            if self.ranks and self.fixed:
+                lines += [f"    documents = [d for d in documents if d.id not in {list(self.fixed)!r}]"]
+            lines += ["    return [", *(f"        {self._line(block)}," for block in prompt), "    ]"]
+        return "\n".join(lines) + "\n"
+
+    def _line(self, block: Block) -> str:
+        if (rank := self.ranks.get(block.name)) is not None:
+            settings = "".join(f", {setting}" for setting in _settings(replace(block, documents=()), skip=2))
+            return f"*cl.document_blocks(documents[{rank}:{rank + 1}]{settings})"
+        if block.name in self.asking:
+            return f"cl.Block({', '.join([repr(block.name), 'question', *_settings(block, skip=2)])})"
+        return f"prompt[{block.name!r}]"
+
+
+def _is_slot(block: Block) -> bool:
+    return len(block.documents) == 1 and block.volatility == "request" and block.kind == "text"
+
+
+def _source(value: Any) -> str:
+    if isinstance(value, Block):
+        return f"cl.Block({', '.join([repr(value.name), repr(value.text), *_settings(value, skip=2)])})"
+    if is_dataclass(value):
+        return f"cl.{type(value).__name__}({', '.join(_settings(value))})"
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key!r}: {_source(item)}" for key, item in value.items()) + "}"
+    return f"[{', '.join(map(_source, value))}]" if isinstance(value, list | tuple) else repr(value)
+
+
+def _settings(part: Any, skip: int = 0) -> list[str]:
+    """`name=value` for each field after the first `skip` that is not at its default."""
+    changed = [f.name for f in fields(part)[skip:] if f.default is MISSING or getattr(part, f.name) != f.default]
+    return [f"{name}={_source(getattr(part, name))}" for name in changed]

@@ -1,0 +1,89 @@
+"""A layout and its baseline over many questions, which is what can tell them apart."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from ctxlab.core import Block, InputError, Reply
+from ctxlab.experiments.compare.result import CompareResult
+from ctxlab.experiments.compare.run import compare
+from ctxlab.models.local.model import LocalModel
+from ctxlab.models.local.prefix_tree import PrefixTree
+from ctxlab.strategies.blocks import document_text
+from ctxlab.strategies.protocol import Strategy
+from ctxlab.tasks.dataset import Dataset, Document
+from ctxlab.tasks.load import load
+from ctxlab.tasks.task import Task
+from ctxlab.widgets.stepped import Progress, Stepped
+from ctxlab.widgets.studio.layout import Layout
+
+
+@dataclass(frozen=True)
+class QuestionSet:
+    model: LocalModel
+    data: Dataset | None
+    questions: int | None
+    settings: Mapping[str, Any]  # for `compare`
+
+    def run(self, arms: Mapping[str, Layout], blocks: list[Block], progress: Progress) -> CompareResult:
+        """`blocks` are all that the studio has held, switched on or not."""
+        data = self._dataset(blocks, searched=any(layout.k for layout in arms.values()))
+        total, done = len(arms) * len(data.questions[: self.questions]), 0
+
+        def strategy_of(layout: Layout) -> Strategy:
+            def strategy(task: Task, model: Any) -> Iterator[Reply]:
+                nonlocal done
+                for question in task:
+                    found = task.search(question, layout.k) if layout.k else []
+                    reply = model.generate(layout.prompt.with_blocks(layout(question, found)))
+                    done += model.stand_in is None  # a rehearsal, which prices the run, is no trial
+                    yield reply
+
+            return strategy
+
+        strategies = {name: strategy_of(layout) for name, layout in arms.items()}
+        model = Stepped(self.model, lambda *_: progress(done, total))
+        model.cache = PrefixTree(model.cache.max_bytes)  # a comparison empties it, and the next edit needs the real one
+        result = compare(model, data, strategies=strategies, questions=self.questions, progress=False, **self.settings)
+        assert isinstance(result, CompareResult)
+        return result
+
+    def _dataset(self, blocks: list[Block], *, searched: bool) -> Dataset:
+        shown = {name: block.text for block in blocks for name in block.documents}
+        data = self.data or load()
+        if self.data is None and not any(shown.get(page.id) == document_text(page) for page in data.documents):
+            raise InputError(
+                "The built-in questions are not about this prompt. Open the studio with data=, a file or DataFrame "
+                "with the columns 'question' and 'answer'."
+            )
+        if searched and not data.documents:
+            raise InputError(
+                f"{data.name} has no documents to search. Pass data=cl.load(questions, documents), or mark the "
+                "prompt's documents static."
+            )
+        if not data.documents:  # the prompt's own text is all the evidence
+            pages = tuple(Document(block.name, block.text) for block in blocks)
+            return replace(data, documents=pages, questions=tuple(replace(q, gold=()) for q in data.questions))
+        if searched or not shown or not any(question.gold for question in data.questions):
+            return data
+        if not (covered := tuple(q for q in data.questions if q.gold and set(q.gold) <= shown.keys())):
+            raise InputError(f"No question of {data.name} is about the prompt's documents. Pass others as data=.")
+        return replace(data, name=f"{data.name} (those about the prompt's documents)", questions=covered)
+
+
+def outcome(result: CompareResult) -> dict[str, Any]:
+    """What the page shows of a run."""
+    failed = result.trials["outcome"].isin(["does_not_fit", "error"]).groupby(result.trials["strategy"]).sum()
+    arms = result.summary[["strategy", "accuracy", "low", "high", "scored"]]
+    gaps = result.differences[["accuracy", "low", "high", "n", "detectable"]]
+    return {
+        "data": result.manifest["data"],
+        "arms": _records(arms.assign(failed=arms["strategy"].map(failed))),
+        "difference": next(iter(_records(gaps)), None),
+    }
+
+
+def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    return list(frame.astype(object).where(frame.notna(), None).to_dict("records"))

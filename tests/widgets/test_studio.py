@@ -1,0 +1,267 @@
+import base64
+import json
+import threading
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+import ctxlab as cl
+from ctxlab.core import Call, InputError
+from ctxlab.widgets import stepped
+from ctxlab.widgets.studio import passes, widget
+from tests.support.tiny import eager, greedy, tiny_local
+from tests.widgets.prompts import HOSTILE_NAME, hostile, reordered, shed
+
+CLOCK_LAST = ("rules", "manual", "shed", "clock", "question")
+SHORT = shed(20)
+
+
+@pytest.fixture(autouse=True)
+def _no_pause(monkeypatch):
+    monkeypatch.setattr(widget, "_SETTLE_SECONDS", 0)
+
+
+def open_studio(prompt=SHORT, model=None, **settings):
+    return cl.studio(model or tiny_local(), prompt, **{"answer": "5821", "max_tokens": 4, **settings})
+
+
+def changed(prompt, name, **values):
+    return prompt.with_blocks(replace(block, **values) if block.name == name else block for block in prompt)
+
+
+def switch_off(studio, *names):
+    studio._change(stack=[{**row, "on": row["name"] not in names} for row in studio._edit["stack"]])
+
+
+@pytest.mark.parametrize("query", [None, "question"])
+def test_the_answer_and_the_attention_are_those_of_cold_eager_passes(query, monkeypatch):
+    monkeypatch.setattr(stepped, "STEP_TOKENS", 32)
+    model = tiny_local()
+    studio = open_studio(model=model, query=query)
+    studio.prompt = reordered(SHORT, *CLOCK_LAST)
+    readings, blocks = studio.readings(), studio.by_block()
+    for row, column, prompt in (("baseline", "baseline_mass", SHORT), ("layout", "mass", studio.prompt)):
+        rendered, answer = model.render(prompt), model.tokenizer.encode("5821")
+        attention, logits = eager(model.model, rendered.ids + answer)
+        predicting = range(len(rendered.ids) - 1, len(rendered.ids) + len(answer) - 1)
+        expected = logits.log_softmax(-1)[list(predicting), answer].sum().item()
+        assert readings.loc[row, "logprob"] == pytest.approx(expected, abs=1e-3)
+        assert readings.loc[row, "reply"] == model.tokenizer.decode(greedy(model.model, rendered.ids, 4)).strip()
+        weights = attention[:, :, list(rendered.spans[query] if query else predicting)].mean((0, 1, 2))
+        for name, span in rendered.spans.items():
+            assert blocks.loc[name, column] == pytest.approx(weights[list(span)].sum().item(), abs=1e-5)
+        assert blocks[column].sum() == pytest.approx(1, abs=1e-4)
+    assert readings.loc["layout", "logprob"] != pytest.approx(readings.loc["baseline", "logprob"], abs=1e-3)
+
+
+def test_retrieval_heads_are_read_where_the_model_has_some(monkeypatch):
+    monkeypatch.setattr(passes, "saved_heads", lambda model: [(0, 1), (1, 3)])
+    model = tiny_local()
+    studio, rendered = open_studio(model=model, query="question"), model.render(SHORT)
+    rows = eager(model.model, rendered.ids)[0][:, :, list(rendered.spans["question"])].mean(2)
+    on_shed = rows[:, :, list(rendered.spans["shed"])].sum(-1)
+    assert studio.by_block().loc["shed", "mass"] == pytest.approx((on_shed[0, 1] + on_shed[1, 3]).item() / 2, abs=1e-5)
+    studio.heads = "all"
+    assert studio.by_block().loc["shed", "mass"] == pytest.approx(on_shed.mean().item(), abs=1e-5)
+
+
+@pytest.mark.parametrize("order", [[block.name for block in SHORT], CLOCK_LAST])
+def test_reused_is_what_the_next_request_really_reads_from_the_cache(order):
+    model, prompt = tiny_local(), reordered(SHORT, *order)
+    now = open_studio(prompt, model).readings().loc["layout"]
+    following = changed(changed(prompt, "clock", text="Now 09:42."), "question", text="Any news?")
+    assert now["reused"] == model.generate(following, 1).usage.cache_read > 0
+    assert now["first_invalidated"] == "clock"
+
+
+@pytest.mark.parametrize("settings", [{"cache_bytes": 0}, {"family": "qwen3_next"}, {"family": "mamba"}])
+def test_a_model_that_keeps_no_prefix_reuses_nothing(settings):
+    assert open_studio(shed(2), tiny_local(**settings)).readings().loc["layout", "reused"] == 0
+
+
+@pytest.mark.parametrize(("clock", "gap_seconds"), [("request", 5), ("conversation", 5), ("static", 400)])
+def test_the_cost_is_that_of_projecting_every_request(clock, gap_seconds, monkeypatch):
+    monkeypatch.setattr("ctxlab.widgets.studio.bill.REQUESTS", 50)
+    prompt = changed(shed(), "clock", volatility=clock)
+    period = {"request": 1, "conversation": 10, "static": 50}[clock]
+    reply = cl.Reply((cl.Block("reply", "5821", role="assistant"),), cl.Usage())
+    requests = [changed(prompt, "clock", text=f"It is 09:{number // period:02}.") for number in range(50)]
+    sent = cl.project([Call(request, reply) for request in requests], gap_seconds=gap_seconds)
+    assert sent["cache_write"].sum() > 0
+    found = open_studio(prompt, gap_seconds=gap_seconds).readings().loc["layout", "cost_usd"]
+    assert found == pytest.approx(sent["cost_usd"].sum())
+
+
+def test_a_clock_ahead_of_the_breakpoint_costs_more_than_no_cache_and_is_named():
+    studio = open_studio(shed())
+    assert "never read, because 'clock'" in studio._view["now"]["notes"][0]
+    studio.prompt = reordered(shed(), *CLOCK_LAST)
+    before, after = (row for _, row in studio.readings().iterrows())
+    assert before["cost_usd"] > before["uncached_usd"] > 3 * after["cost_usd"]
+    assert studio._view["now"]["notes"] == []
+
+
+def test_a_layout_that_claude_would_refuse_has_no_cost_but_keeps_its_other_readings():
+    studio = open_studio(SHORT.with_blocks(replace(block, cache="5m") for block in SHORT))
+    now = studio.readings().loc["layout"]
+    assert pd.isna(now["cost_usd"]) and now["logprob"] < 0
+    assert "Claude would reject it" in studio._view["now"]["notes"][0]
+
+
+def test_an_edit_is_computed_from_the_first_changed_block_and_a_breakpoint_computes_nothing():
+    model, fed = tiny_local(), []
+    studio, run = open_studio(model=model), model._run
+
+    def counted(jobs, cache):
+        results = run(jobs, cache)
+        fed.extend(result.reused for result in results)
+        return results
+
+    model._run = counted
+    studio.prompt = changed(SHORT, "shed", text="A shed's code is 5821.")
+    studio.readings()
+    assert min(fed) == studio._view["update"]["reused"] == model.render(SHORT).spans["shed"].start
+    assert studio._view["update"]["from"] == "shed"
+    fed.clear()
+    studio.prompt = changed(studio.prompt, "rules", cache="5m")
+    studio.readings()
+    assert fed == [] and studio._view["update"] is None
+
+
+def test_a_newer_edit_stops_a_long_pass_whose_readings_never_show(monkeypatch):
+    monkeypatch.setattr(stepped, "STEP_TOKENS", 32)
+    model, shown, begun, edited = tiny_local(), [], threading.Event(), threading.Event()
+    studio = open_studio(model=model)
+    studio.observe(lambda change: shown.append(change.new["revision"]), "_view")
+    studio.observe(lambda _: (begun.set(), edited.wait(60)), "_progress")
+    studio.prompt = given_up = reordered(SHORT, *CLOCK_LAST)
+    assert begun.wait(60)
+    studio.prompt = reordered(SHORT, "shed", "question")
+    edited.set()
+    assert studio.readings().loc["layout", "tokens"] == model.count_tokens(studio.prompt)
+    assert shown == [studio._edit["revision"]]
+    assert model.cache.match(model.render(given_up).ids) < model.render(given_up).spans["shed"].start
+
+
+def test_with_no_expected_answer_both_layouts_score_the_baselines_reply():
+    model = tiny_local()
+    studio = open_studio(model=model, answer=None)
+    studio.prompt = reordered(SHORT, *CLOCK_LAST)
+    readings, said = studio.readings(), model.generate(SHORT, 4).text
+    assert list(readings["scored"]) == [said, said] and readings["correct"].isna().all()
+    assert readings.loc["layout", "logprob"] == pytest.approx(model.logprob(studio.prompt, said), abs=1e-3)
+    studio.pin()
+    assert studio.baseline == studio.prompt
+    assert set(studio.readings()["scored"]) == {model.generate(studio.prompt, 4).text}
+
+
+def test_a_block_that_is_off_or_after_the_query_has_no_attention_rather_than_zero():
+    studio = open_studio(reordered(SHORT, "rules", "clock", "manual", "question", "shed"), query="question")
+    switch_off(studio, "clock")
+    blocks = studio.by_block()
+    assert blocks.loc[["clock", "shed"], "mass"].isna().all() and blocks.loc["clock", "baseline_mass"] > 0
+    assert [block.name for block in studio.prompt] == ["rules", "manual", "question", "shed"]
+
+
+def test_a_layout_that_cannot_be_read_says_why_and_loses_nothing():
+    studio = open_studio(model=tiny_local(window=300))
+    studio.prompt = too_long = changed(SHORT, "manual", text="long " * 100)
+    with pytest.raises(InputError, match="window"):
+        studio.readings()
+    assert studio.prompt == too_long and "window" in repr(studio) and studio.figure()
+    switch_off(studio, *CLOCK_LAST)
+    with pytest.raises(InputError, match="Switch at least one on"):
+        studio.readings()
+    switch_off(studio, "manual")
+    assert len(studio.readings()) == 2
+
+
+def test_edited_weights_are_read_afresh():
+    model = tiny_local()
+    studio = open_studio(model=model)
+    before = studio.readings().loc["layout", "logprob"]
+    model.model.lm_head.weight.data.mul_(2)
+    studio.prompt = SHORT
+    assert studio.readings().loc["layout", "logprob"] == pytest.approx(model.logprob(SHORT, "5821"), abs=1e-3)
+    assert studio.readings().loc["layout", "logprob"] != pytest.approx(before, abs=0.1)
+
+
+def test_the_code_rebuilds_any_prompt():
+    call = cl.ToolCall("c1", "look", {"for": ["a", 1, None]})
+    exchange = [cl.Block("call", role="assistant", call=call), cl.Block("found", 'it\'s """\\\n', result_of="c1")]
+    tool = cl.Tool("look", "Look it up.", {"type": "object", "properties": {}}, cache="1h")
+    prompt = cl.Prompt([*hostile(), *exchange], tools=[tool])
+    exec(open_studio(prompt).code, made := {})
+    assert made["prompt"] == prompt
+
+
+PAGES = [cl.Document(name, f"The {name} code is {code}.") for name, code in (("shed", 11), ("gate", 22), ("hut", 33))]
+ASKED = [cl.Question(page.id, f"What is the {page.id} code?", (page.text[-3:-1],), gold=(page.id,)) for page in PAGES]
+
+
+def test_a_run_fills_each_slot_by_rank_as_the_code_does_and_leaves_the_cache_alone():
+    model, data = tiny_local(), cl.Dataset("codes", tuple(ASKED), tuple(PAGES))
+    prompt = cl.Prompt([SHORT["rules"], *cl.document_blocks(PAGES[:2]), cl.Block("question", "Which code?")])
+    studio = open_studio(prompt, model, data=data)
+    studio.prompt = reordered(prompt, "rules", "doc gate", "question", "doc shed")
+    result = studio.run()
+    exec(studio.code, made := {})
+    for question in ASKED:
+        best, second = cl.bm25(PAGES)(question.text, 2)
+        assert best.id == question.id
+        sent = result.trace("layout", question.id).calls[0].prompt
+        assert [block.name for block in sent] == ["rules", f"doc {second.id}", "question", f"doc {best.id}"]
+        assert list(sent) == made["layout"](question.text, [best, second])
+        assert result.trace("baseline", question.id).calls[0].prompt.blocks[1].name == f"doc {best.id}"
+    assert studio.result is result and studio._run["difference"]["n"] == 3
+    assert model.cache.match(ids := model.render(studio.prompt).ids) == len(ids)
+
+
+def test_a_fixed_prompt_runs_over_a_table_of_questions():
+    table = pd.DataFrame({"question": ["Which code?", "What time?"], "answer": ["5821", "09:41"]})
+    result = open_studio(data=table).run()
+    assert {trace.calls[0].prompt["question"].text for trace in result.traces} == set(table["question"])
+    assert {trace.calls[0].prompt["manual"] for trace in result.traces} == {SHORT["manual"]}
+
+
+def test_a_run_can_be_stopped_and_is_refused_questions_about_something_else():
+    studio = open_studio(data=pd.DataFrame({"question": ["Which code?", "What time?"], "answer": ["5821", "09:41"]}))
+    studio.observe(lambda change: change.new.get("total") and studio._stop.set(), "_run")
+    studio._start_run()
+    studio._background.wait()
+    assert studio._run == {} and studio.result is None
+    with pytest.raises(InputError, match="not about this prompt"):
+        open_studio().run()
+
+
+def test_the_example_opens_with_no_prompt_and_runs_on_questions_about_its_pages(miniature):
+    studio = cl.studio(miniature, questions=2, max_tokens=2)
+    shown = {name for block in studio.prompt for name in block.documents}
+    asked = {question.id: question for question in cl.load().questions}
+    assert studio.readings().loc["layout", "scored"] in " ".join(block.text for block in studio.prompt)
+    assert [set(asked[name].gold) <= shown for name in studio.run().trials["question_id"]] == [True, True]
+
+
+def test_the_saved_output_is_a_small_picture_and_a_text():
+    notes = [cl.Block(f"note {number} $x^$", f"{number}") for number in range(40)]
+    bundle, _ = open_studio(cl.Prompt([*hostile(), *notes]), answer="$a^$")._repr_mimebundle_()
+    assert base64.b64decode(bundle["image/png"]).startswith(b"\x89PNG")
+    assert HOSTILE_NAME in bundle["text/plain"] and len(json.dumps(bundle)) < 300_000
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"prompt": "What is the code?"}, "Expected a Prompt"),
+        ({"prompt": cl.Prompt([cl.Block("a", "\ud83d")])}, "half of a character"),
+        ({"model": SHORT}, "The model comes first"),
+        ({"answer": 5821}, "as a string"),
+        ({"query": "nothing"}, "No block is named"),
+        ({"max_tokens": 0}, "at least 1"),
+        ({"gap_seconds": -1}, "zero or more"),
+    ],
+)
+def test_bad_input_is_refused_with_the_remedy(settings, message):
+    with pytest.raises(InputError, match=message):
+        open_studio(**settings)
