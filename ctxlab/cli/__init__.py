@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ctxlab.cli import audit, compare, conversation, data, fanout, lab, position, replay, reuse
+from ctxlab.cli import attribution, audit, compare, conversation, data, fanout, lab, position, replay, reuse, rot, tune
 from ctxlab.core import CtxlabError
 
 app = typer.Typer(
@@ -17,9 +17,13 @@ for command in (
     position.demo,
     lab.lab,
     position.position,
+    rot.rot,
+    rot.dilution,
+    attribution.attribution,
     compare.compare,
     conversation.conversation,
     fanout.fanout,
+    tune.tune,
     replay.replay,
     reuse.reuse,
     reuse.blend,

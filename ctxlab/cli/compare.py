@@ -26,7 +26,8 @@ def compare(
     token_budget: o.TokenBudget = None,
     price: o.PriceList = None,
     batch: Annotated[bool, typer.Option("--batch", help="Use Message Batches; single-call strategies only.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the expected cost and send nothing.")] = False,
+    dry_run: o.DryRun = False,
+    cluster: o.Cluster = None,
     baseline: Annotated[Path | None, typer.Option(help="A saved run; exit with 1 on a real regression.")] = None,
     out: o.Out = Path("out/compare"),
     seed: o.Seed = 0,
@@ -63,6 +64,7 @@ def compare(
         price=o.parse_price(price),
         batch=batch,
         dry_run=dry_run,
+        cluster=cluster,
         seed=seed,
         out=out,
     )

@@ -31,7 +31,8 @@ def conversation(
     budget: o.BudgetUsd = None,
     token_budget: o.TokenBudget = None,
     price: o.PriceList = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the expected cost and send nothing.")] = False,
+    dry_run: o.DryRun = False,
+    cluster: o.Cluster = None,
     out: o.Out = Path("out/conversation"),
     seed: Annotated[int, typer.Option(help="Decides the conversations.")] = 0,
     dtype: o.Dtype = None,
@@ -63,6 +64,7 @@ def conversation(
         token_budget=token_budget,
         price=prices,
         dry_run=dry_run,
+        cluster=cluster,
         seed=seed,
         out=out,
     )

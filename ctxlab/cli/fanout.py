@@ -20,7 +20,8 @@ def fanout(
     budget: o.BudgetUsd = None,
     token_budget: o.TokenBudget = None,
     price: o.PriceList = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the expected cost and send nothing.")] = False,
+    dry_run: o.DryRun = False,
+    cluster: o.Cluster = None,
     out: o.Out = Path("out/fanout"),
     seed: o.Seed = 0,
     dtype: o.Dtype = None,
@@ -50,6 +51,7 @@ def fanout(
         token_budget=token_budget,
         price=rates,
         dry_run=dry_run,
+        cluster=cluster,
         seed=seed,
         out=out,
     )

@@ -84,7 +84,9 @@ def finish(sweep: Callable[[], Any], out: Path) -> None:
     warnings.filterwarnings("ignore", "The budget stopped")  # the summary says so
     if isinstance(result := sweep(), Result):
         show(result, out)
-        raise typer.Exit(int("stopped" in result.manifest))
+        if "stopped" in result.manifest:
+            raise typer.Exit(1)
+        return
     total = result["expected_usd"].sum(skipna=False)
     typer.echo(result.to_string(index=False, float_format="${:,.4f}".format, na_rep="unknown"))
     typer.echo(

@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -6,6 +7,7 @@ import typer
 from ctxlab.cli import options as o
 
 DEMO_QUESTIONS = 20
+_MAX_TOKENS = "Default: 20 locally (100 for a key-value file), 16,000 on Claude."
 
 
 def position(
@@ -15,9 +17,14 @@ def position(
     docs: Annotated[int, typer.Option(help="Documents in each prompt.")] = 10,
     positions: Annotated[str | None, typer.Option(help="Slots for the gold one. Default: 0,2,5,7,9 among 10.")] = None,
     questions: o.Questions = 100,
-    max_tokens: Annotated[int | None, typer.Option(help="Default: 20, or 100 for a key-value file.")] = None,
+    max_tokens: Annotated[int | None, typer.Option(help=_MAX_TOKENS)] = None,
     controls: Annotated[bool, typer.Option(help="Also ask closed-book, and with the gold passage alone.")] = True,
     scorer: o.ScorerName = "words",
+    budget: o.BudgetUsd = None,
+    token_budget: o.TokenBudget = None,
+    price: o.PriceList = None,
+    dry_run: o.DryRun = False,
+    cluster: o.Cluster = None,
     out: o.Out = Path("out/position"),
     seed: o.Seed = 0,
     dtype: o.Dtype = None,
@@ -32,7 +39,8 @@ def position(
     # Mistakes that are quick to find come before the model is loaded.
     slots = check_positions(docs, None if positions is None else o.whole_numbers(positions, "--positions"))
     dataset = load(data, corpus)
-    result = sweep(
+    run = partial(
+        sweep,
         o.load_model(model, dtype, device, window),
         dataset,
         docs=docs,
@@ -41,10 +49,15 @@ def position(
         max_tokens=max_tokens,
         controls=controls,
         scorer=scorer,
+        budget=budget,
+        token_budget=token_budget,
+        price=o.parse_price(price),
+        dry_run=dry_run,
+        cluster=cluster,
         seed=seed,
         out=out,
     )
-    o.show(result, out)
+    o.finish(run, out)
 
 
 def demo(model: o.ModelName = None, out: o.Out = Path("out/demo"), seed: o.Seed = 0) -> None:

@@ -31,7 +31,7 @@ from ctxlab.tasks.scoring import outcome
 if TYPE_CHECKING:
     from ctxlab.models.local.model import LocalModel
 
-SWEEP = "sweep"  # the condition of every trial that is not a control
+SWEEP, CLOSED_BOOK, GOLD_ONLY = "sweep", "closed-book", "gold-only"  # the condition of a trial, or of a control
 _REPLY_TOKENS = 20
 
 
@@ -108,7 +108,7 @@ class Sweep:
         table = cost_of_streams(streams, self.model, self._priced_as, self._price)
         return table.rename(columns={"strategy": "arm"})
 
-    def keyed(self, groups: Iterable[Iterable[Probe]]) -> list[dict[str, Probe]]:
+    def keyed(self, groups: Iterable[Iterable[Any]]) -> list[dict[str, Any]]:
         return [{digest([self.description, self.max_tokens, asdict(each)]): each for each in group} for group in groups]
 
     def run(
@@ -126,7 +126,9 @@ class Sweep:
         facts = {"model": self.description, **facts, "pricing": pricing, "trials": runner.keys}
 
         def work() -> None:
-            runner.run(perform, progress=progress, workers=self.model.max_concurrency, halt=budget.halt)
+            runner.run(
+                perform, progress=progress, workers=self.model.max_concurrency, halt=budget.halt, cluster=cluster
+            )
 
         return run_within_budget(work, runner, store, budget, facts)
 

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from tqdm.auto import tqdm
 
+from ctxlab.runs.cluster import run_on_cluster
 from ctxlab.runs.store import Store
 
 Plan = TypeVar("Plan")
@@ -44,10 +45,16 @@ class Runner(Generic[Plan]):
         workers: int = 1,
         prefix_of: Callable[[Plan], Hashable] = lambda plan: None,
         halt: threading.Event | None = None,
+        cluster: Any = None,
+        together: Callable[[Plan], Hashable] | None = None,
     ) -> None:
         """With several workers, the first group on each prefix runs alone, so that the rest find it cached.
 
         `halt` is set on an error or an interrupt, for `perform` to see before it starts another call.
+
+        `cluster` is a Dask client or a scheduler's address. Each group goes whole to one of its workers, as do all the
+        groups for which `together` gives the same value, in order. A worker gets a copy of `perform`, so it can report
+        only through the trials that it yields.
         """
         for group in self.pending:  # or a stale trial would pass for this run's, if it were cut short
             self._store.retire(group)
@@ -62,14 +69,19 @@ class Runner(Generic[Plan]):
             disable=not progress,
         )
 
+        def save(key: str, trial: Trial) -> None:
+            self._store.put(key, trial)
+            self._done.add(key)
+            bar.update()
+
         def finish(group: Mapping[str, Plan]) -> None:
             for key, trial in zip(group, perform(list(group.values())), strict=True):
-                self._store.put(key, trial)
-                self._done.add(key)
-            bar.update(len(group))
+                save(key, trial)
 
         pool = ThreadPoolExecutor(workers)
         try:
+            if cluster is not None and run_on_cluster(cluster, perform, self._batches(together), save):
+                return
             for group in alone:
                 finish(group)
             rest = [group for group in self.pending if not group.keys() <= self._done]
@@ -82,6 +94,12 @@ class Runner(Generic[Plan]):
         finally:
             pool.shutdown(cancel_futures=True)  # waits for calls in flight: they are paid for, so they are saved
             bar.close()
+
+    def _batches(self, together: Callable[[Plan], Hashable] | None) -> list[list[dict[str, Plan]]]:
+        batches: dict[Hashable, list[dict[str, Plan]]] = {}
+        for number, group in enumerate(self.pending):
+            batches.setdefault(together(next(iter(group.values()))) if together else number, []).append(group)
+        return list(batches.values())
 
     def finished(self) -> list[Trial]:
         """The trials so far, in order, marking those that were `replayed` from an earlier run."""

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,7 @@ def compare(
     priced_as: str = PRICED_AS,
     batch: bool = False,
     dry_run: bool = False,
+    cluster: Any = None,
     seed: int = 0,
     out: Folder | None = None,
     progress: bool = True,
@@ -63,7 +65,8 @@ def compare(
     `strategies` holds names or functions, or maps labels to them. `fit_window` cuts the corpus to what can be stuffed
     into the window, for every arm. A local run's cost is projected onto the Claude model `priced_as`. A hosted model
     needs a `budget` in dollars or a `token_budget`, and always saves its trials, by default in `out/compare`.
-    `dry_run` sends nothing and returns a table of the expected cost.
+    `dry_run` sends nothing and returns a table of the expected cost. `cluster`, a Dask client or a scheduler's address,
+    gives each arm and repeat to a worker.
     """
     arms, scorer = named_arms(strategies), find_scorer(scorer)
     if repeats < 1 or (max_tokens is not None and max_tokens < 1):
@@ -114,7 +117,7 @@ def compare(
     }
 
     def work() -> None:
-        run_trials(runner, main, store, batch, progress)
+        run_trials(runner, main, store, batch, progress, cluster)
         if grader:
             facts["judge"] = _run_judge(runner.finished(), grader, store, progress)
 
@@ -124,7 +127,9 @@ def compare(
     return result
 
 
-def run_trials(runner: Runner[Plan], main: Recorder, store: Store, batch: bool, progress: bool) -> None:
+def run_trials(
+    runner: Runner[Plan], main: Recorder, store: Store, batch: bool, progress: bool, cluster: Any = None
+) -> None:
     salts: dict[tuple[str, int], str] = defaultdict(lambda: uuid.uuid4().hex)
     is_local = main.description["kind"] == "local"
     batched: Callable[[Plan], StandIn] | None = None
@@ -148,7 +153,17 @@ def run_trials(runner: Runner[Plan], main: Recorder, store: Store, batch: bool, 
 
     if batch and runner.pending:
         batched = run_batches([plan for group in runner.pending for plan in group.values()], recorder, store)
-    runner.run(perform, progress=progress, workers=_workers(main), prefix_of=lambda p: p.stream, halt=main.budget.halt)
+    # A stream stays on one worker, so that its measured cache reuse is that of a serial run.
+    stream = attrgetter("stream")
+    runner.run(
+        perform,
+        progress=progress,
+        workers=_workers(main),
+        prefix_of=stream,
+        halt=main.budget.halt,
+        cluster=cluster,
+        together=stream,
+    )
 
 
 def _run_judge(trials: Sequence[Trial], judge: Recorder, store: Store, progress: bool) -> dict[str, Any]:

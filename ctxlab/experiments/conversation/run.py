@@ -47,6 +47,7 @@ def conversation(
     price: Price | None = None,
     priced_as: str = PRICED_AS,
     dry_run: bool = False,
+    cluster: Any = None,
     seed: int = 0,
     out: Folder | None = None,
     progress: bool = True,
@@ -56,7 +57,7 @@ def conversation(
     `policies` holds names, policy functions or whole strategies, or maps labels to them. `window` holds the model to
     that many tokens, by default 1,500; the logs grow with it, so that 40 turns outgrow it. `summariser` is
     another model for the `summarise` and `compact` arms. Unless `every_turn` is set, as it is by default on Claude,
-    turns that ask nothing get a scripted acknowledgement. Budgets, prices and `dry_run` work as in `compare`.
+    turns that ask nothing get a scripted acknowledgement. Budgets, `dry_run` and `cluster` work as in `compare`.
     """
     choices, scorer = named_choices(policies), find_scorer(scorer)
     limits = {"window": window, "conversations": conversations, "summary_tokens": summary_tokens}
@@ -119,15 +120,21 @@ def conversation(
         "trials": runner.keys,
     }
 
+    unfinished = store if paid else None  # so that a worker is not sent the saved trials
+
     def perform(group: Sequence[Plan]) -> Iterator[Trial]:
         for plan in group:
             for each in (model, writer):  # each trial starts cold, as the salt makes it on Claude
                 if each and each.describe()["kind"] == "local":
                     each.cache.clear()  # type: ignore[attr-defined]
-            yield plan.perform_resumably(store, f"{_key(plan)}-unfinished") if paid else plan.perform(plan.new_stage())
+            yield (
+                plan.perform_resumably(unfinished, f"{_key(plan)}-unfinished")
+                if unfinished
+                else plan.perform(plan.new_stage())
+            )
 
     def work() -> None:
-        runner.run(perform, progress=progress, halt=cap.halt)
+        runner.run(perform, progress=progress, halt=cap.halt, cluster=cluster)
 
     result = ConversationResult(*run_within_budget(work, runner, store, cap, facts), scorer)
     if store.folder:

@@ -27,6 +27,10 @@ class Windowed:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unpickling by default would look for attributes before there is a model to ask."""
+        return Windowed, (self._model, self.window)
+
     def describe(self) -> dict[str, Any]:
         return {**self._model.describe(), "window": self.window}
 

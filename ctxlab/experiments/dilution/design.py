@@ -8,7 +8,7 @@ from random import Random
 from semantic_text_splitter import TextSplitter
 
 from ctxlab.core import InputError, Prompt
-from ctxlab.experiments.sweep import SWEEP, Probe, Sweep
+from ctxlab.experiments.sweep import CLOSED_BOOK, GOLD_ONLY, SWEEP, Probe, Sweep
 from ctxlab.strategies.blocks import ANSWER_RULES, rules_block
 from ctxlab.strategies.layouts import ranked
 from ctxlab.strategies.protocol import Layout
@@ -16,7 +16,6 @@ from ctxlab.tasks.dataset import Dataset, Document, Question
 from ctxlab.tasks.scoring import mentions
 from ctxlab.tasks.task import Corpus, Task
 
-CLOSED_BOOK, GOLD_ONLY = "closed-book", "gold-only"
 DEFAULT_KS = (1, 2, 4, 8, 16, 32, 50)
 
 

@@ -4,10 +4,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ctxlab.experiments.dilution.design import CLOSED_BOOK, GOLD_ONLY
 from ctxlab.experiments.models import caption
 from ctxlab.experiments.report import Report, Section
-from ctxlab.experiments.sweep import SWEEP, bracketed
+from ctxlab.experiments.sweep import CLOSED_BOOK, GOLD_ONLY, SWEEP, bracketed
 from ctxlab.runs.outcomes import failure_warnings, outcome_table
 
 if TYPE_CHECKING:

@@ -54,6 +54,7 @@ def fanout(
     price: Price | None = None,
     priced_as: str = PRICED_AS,
     dry_run: bool = False,
+    cluster: Any = None,
     seed: int = 0,
     out: Folder | None = None,
     progress: bool = True,
@@ -114,7 +115,7 @@ def fanout(
         "notes": [*reader_notes(dataset), *[shortfall] * (asked < questions)],
         "trials": runner.keys,
     }
-    work = partial(run_trials, runner, main, store, batch=False, progress=progress)
+    work = partial(run_trials, runner, main, store, batch=False, progress=progress, cluster=cluster)
     result = FanOutResult(*run_within_budget(work, runner, store, cap, facts), scorer)
     if store.folder:
         result.save(store.folder)

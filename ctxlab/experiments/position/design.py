@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ctxlab.core import Block, InputError, Prompt
+from ctxlab.experiments.sweep import CLOSED_BOOK, GOLD_ONLY, SWEEP
 from ctxlab.strategies.blocks import document_text
 from ctxlab.tasks.dataset import Dataset, Document, Question
 from ctxlab.tasks.distractors import Passages, shuffled
 from ctxlab.tasks.scoring import mentions
 
-SWEEP, CLOSED_BOOK, GOLD_ONLY = "sweep", "closed-book", "gold-only"
 _RULES = "Answer the question from the documents. Reply with the answer alone, in a few words."
 _CLOSED_BOOK_RULES = "Answer the question. Reply with the answer alone, in a few words."
 _KEY_VALUE_RULES = "Look the key up in the JSON object. Reply with its value alone."

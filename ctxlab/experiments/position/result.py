@@ -8,25 +8,20 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ctxlab.caching.projection import project
-from ctxlab.core import Trace
-from ctxlab.experiments.models import PRICED_AS
 from ctxlab.experiments.position.design import SWEEP, slot_name
 from ctxlab.experiments.position.write_up import write_up
 from ctxlab.experiments.report import Report
-from ctxlab.experiments.result import Result
+from ctxlab.experiments.sweep import SweepResult
 from ctxlab.plots import position as plots
 from ctxlab.plots.style import drawn, new_figure
 from ctxlab.runs import stats
-from ctxlab.runs.outcomes import correctness
 from ctxlab.runs.runner import Trial
-from ctxlab.tasks.dataset import Question
-from ctxlab.tasks.scoring import outcome
 
 MEASURES = ("correct", "logprob", "gold_attention")
+_LEADING = ["question_id", "position", *MEASURES, "prompt_tokens"]
 
 
-class PositionResult(Result):
+class PositionResult(SweepResult):
     @property
     def middle(self) -> int:
         """The position that the others are compared with: the one nearest the centre."""
@@ -36,11 +31,8 @@ class PositionResult(Result):
     @cached_property
     def trials(self) -> pd.DataFrame:
         """One row per prompt. A control has a `condition` and no `position`."""
-        frame = pd.DataFrame(map(self._row, self._saved, self.traces))
-        frame.insert(2, "correct", correctness(frame["outcome"]))
-        frame["cost_usd"] = project((trace.calls[0] for trace in self.traces), PRICED_AS)["cost_usd"]
-        frame = frame.astype({"position": "Int64", "logprob": float, "gold_attention": float})
-        return frame.assign(**self._labels, cost_model=PRICED_AS, cost_origin="simulated")
+        frame = self._table(_columns).astype({"position": "Int64", "gold_attention": float, "depth": float})
+        return frame[[*_LEADING, *frame.columns.drop(_LEADING)]]
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -50,7 +42,9 @@ class PositionResult(Result):
         number (Bonferroni), so that one measure's hold together with 95% confidence.
         """
         sweep = self.trials[self.trials["condition"] == SWEEP]
-        fitted = stats.by_question(sweep[sweep["outcome"] != "does_not_fit"], "position", "prompt_tokens")
+        fitted = stats.by_question(
+            sweep[~sweep["outcome"].isin(["does_not_fit", "error"])], "position", "prompt_tokens"
+        )
         fitted = fitted.reindex(columns=self.manifest["settings"]["positions"])
         complete = self.trials[self.trials["question_id"].isin(fitted.dropna().index)]
         alpha, rows = stats.ALPHA / max(1, len(fitted.columns) - 1), []
@@ -135,20 +129,8 @@ class PositionResult(Result):
     def report(self) -> Report:
         return write_up(self)
 
-    def _row(self, trial: Trial, trace: Trace) -> dict[str, Any]:
-        question, reply = Question.from_dict(trial["question"]), trace.calls[0].reply
-        gold = trial["attention"] and trial["attention"]["blocks"][slot_name(trial["position"])]
-        return {
-            "question_id": question.id,
-            "position": trial["position"],
-            "logprob": trial["logprob"],
-            "gold_attention": np.mean(gold["mass"]) if gold else None,
-            "prompt_tokens": trial["prompt_tokens"],
-            "depth": trial.get("depth"),
-            "condition": trial["condition"],
-            "outcome": outcome(reply.text, reply.stop, question, self.scorer) if reply else "does_not_fit",
-            "reply": reply.text if reply else "",
-            "answer": question.answers[0],
-            "prompt_hash": trial["prompt_hash"],
-            "replayed": trial["replayed"],
-        }
+
+def _columns(trial: Trial) -> dict[str, Any]:
+    gold = trial["attention"] and trial["attention"]["blocks"][slot_name(trial["position"])]
+    attention = np.mean(gold["mass"]) if gold else None
+    return {"position": trial["position"], "gold_attention": attention, "depth": trial.get("depth")}

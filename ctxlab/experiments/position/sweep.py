@@ -3,16 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
-from ctxlab.core import Block, Call, DoesNotFit, InputError, Model, Reply, Trace
+import pandas as pd
+
+from ctxlab.caching.prices import Price
+from ctxlab.core import Call, DoesNotFit, Reply, Trace
 from ctxlab.core.text import digest
-from ctxlab.experiments.models import ModelChoice, open_model
+from ctxlab.experiments.models import ModelChoice
 from ctxlab.experiments.position.design import SWEEP, Variant, check_positions, plan, slot_name
 from ctxlab.experiments.position.result import PositionResult
 from ctxlab.experiments.report import reader_notes
-from ctxlab.runs.runner import Runner, Trial
-from ctxlab.runs.store import Folder, Store
+from ctxlab.experiments.sweep import Probe, Sweep
+from ctxlab.runs.budget import Budget
+from ctxlab.runs.runner import Trial
+from ctxlab.runs.store import Folder
 from ctxlab.tasks.load import load, require_complete
 from ctxlab.tasks.scoring import Scorer, find_scorer, scorer_name
 
@@ -34,68 +39,53 @@ def position(
     max_tokens: int | None = None,
     controls: bool = True,
     scorer: str | Scorer = "words",
+    budget: float | None = None,
+    token_budget: int | None = None,
+    price: Price | None = None,
+    dry_run: bool = False,
+    cluster: Any = None,
     seed: int = 0,
     out: Folder | None = None,
     progress: bool = True,
-) -> PositionResult:
+) -> PositionResult | pd.DataFrame:
     """Move each question's gold passage through `docs` slots, and measure the answer and the attention.
 
     `positions` count from 0. `questions=None` takes them all. With `out`, each trial is saved there as it ends, a
-    rerun resumes, and the report is written at the end.
+    rerun resumes, and the report is written at the end. A hosted model shows no attention, and needs a `budget` in
+    dollars or a `token_budget`. `dry_run` sends nothing and returns a table of the expected cost.
     """
     positions, scorer = check_positions(docs, positions), find_scorer(scorer)
-    if max_tokens is not None and max_tokens < 1:
-        raise InputError(f"max_tokens is {max_tokens}; the reply needs at least 1 token.")
-    store, dataset = Store(out, "position"), require_complete(load(data, corpus))
-    max_tokens = max_tokens or (KEY_VALUE_MAX_TOKENS if dataset.key_value else MAX_TOKENS)
+    dataset = require_complete(load(data, corpus))
     variants, notes = plan(dataset, docs, positions, questions, controls, seed)
-    model = open_model(model)
-    if (description := model.describe())["kind"] == "hosted":
-        raise InputError("The position sweep reads attention, which a hosted model does not show. Use a local model.")
+    reply_tokens = KEY_VALUE_MAX_TOKENS if dataset.key_value else MAX_TOKENS
+    sweep = Sweep(model, max_tokens, Budget(budget, token_budget), price, dry_run, reply_tokens)
+    variants = [[replace(each, prompt=sweep.cued(each.prompt)) for each in group] for group in variants]
+    if dry_run:
+        return sweep.expected_cost(_probe(variant) for group in variants for variant in group)
 
-    perform = partial(_generate, model, max_tokens)
-    if description["kind"] == "local":
-        local = cast("LocalModel", model)
-        if not local.tokenizer.chat_template:  # nothing else tells a base model that an answer comes next
-            cue = [Block("cue", "Answer:")]
-            variants = [[replace(each, prompt=each.prompt.extended(cue)) for each in group] for group in variants]
-        notes += _preflight(local, variants, max_tokens)
+    max_tokens, perform = sweep.max_tokens, partial(_send, sweep)
+    if local := sweep.local:
+        if all(_misfit(local, group[0], max_tokens) for group in variants):
+            raise DoesNotFit(f"No question fits; use fewer documents. {_misfit(local, variants[0][0], max_tokens)}")
         perform = partial(_read, local, max_tokens)
-    groups = [{digest([description, max_tokens, asdict(variant)]): variant for variant in group} for group in variants]
-    runner = Runner(store, groups)
-    manifest = store.start(
-        model=description,
-        data=dataset.name,
-        settings={"docs": docs, "positions": positions, "max_tokens": max_tokens, "controls": controls, "seed": seed},
-        scorer=scorer_name(scorer),
-        notes=[*notes, *reader_notes(dataset)],
-        trials=runner.keys,
-    )
-    runner.run(perform, progress=progress)
-    result = PositionResult(manifest, runner.finished(), scorer)
+    notes += sweep.warnings(variants[0][0].prompt, (group[0].question for group in variants))
+    facts = {
+        "data": dataset.name,
+        "settings": {
+            "docs": docs,
+            "positions": positions,
+            "max_tokens": max_tokens,
+            "controls": controls,
+            "seed": seed,
+        },
+        "scorer": scorer_name(scorer),
+        "notes": [*notes, *reader_notes(dataset)],
+    }
+    store = sweep.store(out, "position")
+    result = PositionResult(*sweep.run(store, sweep.keyed(variants), perform, facts, progress, cluster), scorer)
     if store.folder:
         result.save(store.folder)
     return result
-
-
-def _preflight(model: "LocalModel", groups: list[list[Variant]], max_tokens: int) -> list[str]:
-    """Refuse a sweep in which nothing fits, and warn of what would make its numbers mislead."""
-    if all(_misfit(model, group[0], max_tokens) for group in groups):
-        raise DoesNotFit(f"No question fits; use fewer documents. {_misfit(model, groups[0][0], max_tokens)}")
-    notes = []
-    if model.render(groups[0][0].prompt).text.rstrip().endswith("<think>"):
-        notes.append(
-            "This model's template opens a thought, so the log-probability is not that of an answer, and a short reply "
-            'ends before one. Load it with template_options={"enable_thinking": False}.'
-        )
-    if model.why_no_attention:
-        notes.append(f"Attention was not measured on {type(model.model).__name__}: {model.why_no_attention}.")
-    shortest = (min(len(model.tokenizer.tokenize(answer)) for answer in group[0].question.answers) for group in groups)
-    if long_answers := sum(tokens > max_tokens for tokens in shortest):
-        notes.append(
-            f"{long_answers} answers need more than {max_tokens} tokens and cannot be right. Raise max_tokens."
-        )
-    return notes
 
 
 def _misfit(model: "LocalModel", variant: Variant, max_tokens: int) -> DoesNotFit | None:
@@ -126,12 +116,17 @@ def _read(model: "LocalModel", max_tokens: int, variants: list[Variant]) -> Iter
         yield trial
 
 
-def _generate(model: Model, max_tokens: int, variants: list[Variant]) -> Iterator[Trial]:
-    for variant in variants:
-        try:
-            yield _trial(variant, model.generate(variant.prompt, max_tokens))
-        except DoesNotFit as misfit:
-            yield _trial(variant, None, misfit)
+def _send(sweep: Sweep, variants: list[Variant]) -> Iterator[Trial]:
+    for trial in sweep.ask(map(_probe, variants)):
+        depth = trial.pop("achieved_depth", None)
+        yield {**trial, "depth": depth, "attention": None}
+
+
+def _probe(variant: Variant) -> Probe:
+    at, labels = variant.position, {"condition": variant.condition, "position": variant.position}
+    if at is None:
+        return Probe(variant.question, variant.prompt, variant.condition, labels)
+    return Probe(variant.question, variant.prompt, f"gold at {at}", labels, (slot_name(at),))
 
 
 def _trial(variant: Variant, reply: Reply | None, misfit: DoesNotFit | None = None) -> Trial:

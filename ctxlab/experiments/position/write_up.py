@@ -18,6 +18,7 @@ _SHOWN = {
     "logprob": ("Answer log-probability", 1, ".2f", "", "nats"),
     "gold_attention": ("Attention on the gold passage", 100, ".1f", "%", "points"),
 }
+_FIGURES = {"accuracy": "correct", "logprob": "logprob"}
 
 
 def write_up(result: "PositionResult") -> Report:
@@ -26,19 +27,18 @@ def write_up(result: "PositionResult") -> Report:
     trials = trials.assign(arm=_arm_names(trials))
     sweep = trials[trials["condition"] == SWEEP]
     findings = [_finding(rows, str(measure), result.middle) for measure, rows in summary.groupby("measure", sort=False)]
+    findings = findings or ["No question was answered at every position."]
     if len(result.attention):
         first = result.attention.query("block == '(first token)'")["mass"].mean()
         findings.append(f"The first token takes {first:.0%} of the question's attention; it is counted apart.")
-    notes = [*manifest["notes"], *failure_warnings(sweep, "arm")]
+    notes = [*result.run_notes(), *failure_warnings(sweep, "arm")]
     if unfit := sweep.query("outcome == 'does_not_fit'")["question_id"].nunique():
         notes.append(f"{unfit} questions do not fit the window and are left out at every position. Nothing was cut.")
     if long_form := sweep.query("outcome == 'not_scorable'")["question_id"].nunique():
         notes.append(f"{long_form} questions have long-form answers, which word matching cannot score for accuracy.")
-    if (cut := (sweep["outcome"] == "cut_off").mean()) >= 0.1:
-        notes.append(
-            f"{cut:.0%} of replies reached {settings['max_tokens']} tokens without the answer; they count as wrong."
-        )
-    if len(costs := sweep.loc[sweep["outcome"] != "does_not_fit", "cost_usd"]):
+    if failed := sweep.query("outcome == 'error'")["question_id"].nunique():
+        notes.append(f"{failed} questions had a failed call and are left out at every position.")
+    if not result.is_billed and len(costs := sweep.loc[sweep["outcome"] != "does_not_fit", "cost_usd"]):
         priced_as = sweep["cost_model"].iloc[0]
         notes.append(f"Simulated on {priced_as}, 1,000 such prompts would cost about ${1000 * costs.mean():,.2f}.")
     sections = [
@@ -49,13 +49,13 @@ def write_up(result: "PositionResult") -> Report:
             f"{result.middle}, widened for the "
             "number of positions: a bar that crosses the grey line shows no detectable change. The log-probability is "
             "that of the gold answer as the start of the reply.",
-            ["accuracy", "logprob"],
+            [name for name, measure in _FIGURES.items() if measure in set(summary["measure"])],
             _table(summary),
         ),
         Section(
             "How the trials ended",
             "A reply that is ambiguous, or cut off before the answer, is wrong. A prompt "
-            "that does not fit is not scored.",
+            "that does not fit and a failed call are not scored.",
             table=outcome_table(trials, "arm").reset_index(),
         ),
     ]

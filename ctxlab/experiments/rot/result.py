@@ -27,7 +27,7 @@ _MEASURES = ("logprob", "needle_attention", "needle_vs_uniform")
 class RotResult(SweepResult):
     @cached_property
     def trials(self) -> pd.DataFrame:
-        """One row per prompt. `length` and `depth` are targets; `prompt_tokens` and `achieved_depth` are what it got."""
+        """One row per prompt. `length` and `depth` are targets, met by `prompt_tokens` and `achieved_depth`."""
         floats = ("depth", "achieved_depth", "needle_attention", "needle_vs_uniform", "filler_passes")
         frame = self._table(_columns).astype(
             {"length": "Int64", "distractors": "boolean", **dict.fromkeys(floats, float)}
@@ -69,7 +69,7 @@ class RotResult(SweepResult):
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        """Accuracy at each length and depth, with the mean size and depth really achieved. `n` of `trials` are scored."""
+        """Accuracy at each length and depth, with the mean size and depth achieved. `n` of `trials` are scored."""
         sweep = self.trials[self.trials["condition"] == SWEEP].set_index(CLUSTERS)
         keys = [*ARM, "length", "depth"]
         rows = [

@@ -1,0 +1,73 @@
+"""How a worker gets its own copy of a local model, and proves that it is the same one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import torch
+
+from ctxlab.core import InputError
+from ctxlab.core.text import digest
+from ctxlab.models.local import loading
+from ctxlab.models.local.model import LocalModel
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`source` is an id or a folder. A model that was built in memory, or has hooks, travels whole."""
+
+    source: Any
+    settings: dict[str, Any]
+    fingerprint: dict[str, Any]
+    has_hooks: bool
+
+    @classmethod
+    def of(cls, local: LocalModel) -> "Recipe":
+        model, renderer, hooked = local.model, local._renderer, loading.has_hooks(local.model)
+        settings = {
+            "tokenizer": local.tokenizer,
+            "window": None if local.window == loading.find_window(model)[0] else local.window,
+            "cache_bytes": local.cache.max_bytes,
+            "separator": renderer.separator,
+            "template_date": renderer.date.isoformat(),
+            "template_options": renderer.options,
+        }
+        fingerprint, name = _fingerprint(local), str(model.name_or_path)
+        if hooked or not name:
+            return cls(model, settings, fingerprint, hooked)
+        is_spread = len({parameter.device for parameter in model.parameters()}) > 1
+        settings |= {"dtype": local.dtype, "revision": fingerprint["revision"]}
+        settings |= {"device_map": "auto"} if is_spread else {"device": fingerprint["device"]}
+        return cls(str(Path(name).resolve()) if Path(name).is_dir() else name, settings, fingerprint, hooked)
+
+    def load(self) -> LocalModel:
+        from distributed import get_client, get_worker
+
+        settings = dict(self.settings)
+        if settings.get("device") == "cuda" and (gpus := torch.cuda.device_count()):
+            settings["device"] = f"cuda:{place_on_host(get_worker().address, get_client().nthreads()) % gpus}"
+        local = LocalModel(self.source, **settings)
+        found = _fingerprint(local)
+        if differing := [name for name, value in self.fingerprint.items() if found.get(name) != value]:
+            raise InputError(
+                f"A worker's copy of {local.name} differs from this one in its {', '.join(differing)}, so it ran no "
+                "trial. Give the workers the same files and package versions. If you changed the model after loading "
+                "it, save it to a folder that they can read, and open that."
+            )
+        return local
+
+
+def place_on_host(worker: str, workers: Iterable[str]) -> int:
+    """Workers that see the same GPUs take them in turn."""
+    neighbours = {other for other in workers if urlsplit(other).hostname == urlsplit(worker).hostname}
+    return sorted({worker, *neighbours}).index(worker)
+
+
+def _fingerprint(local: LocalModel) -> dict[str, Any]:
+    """The description only samples the weights. Sums of their bits, exact on any machine, show a single edit."""
+    weights = (parameter.detach().flatten() for parameter in local.model.parameters() if not parameter.is_meta)
+    sums = [int(each.view(torch.int16 if each.element_size() > 1 else torch.uint8).sum()) for each in weights]
+    description = local.describe()
+    return {**description, "weights": digest([description["weights"], sums])}
