@@ -13,6 +13,7 @@ from genai_prices.data_snapshot import get_snapshot
 from genai_prices.types import TieredPrices
 
 from ctxlab.core import InputError, Usage
+from ctxlab.core.display import Displayed, Table
 
 # genai-prices has these for only some models and dates, and cannot combine them.
 _BATCH_FACTOR = 0.5
@@ -22,7 +23,7 @@ _USD_PER_WEB_SEARCH = 0.01
 
 
 @dataclass(frozen=True)
-class Price:
+class Price(Displayed):
     """Standard rates in US dollars per million tokens. Batch, speed and region modifiers apply on top."""
 
     input: float
@@ -35,6 +36,9 @@ class Price:
         for name, rate in vars(self).items():
             if not isinstance(rate, Real) or not 0 <= float(rate) < math.inf:
                 raise InputError(f"The price has {name}={rate!r}; give dollars per million tokens, zero or more.")
+
+    def _table(self) -> Table:
+        return Table("US dollars per million tokens", list(vars(self)), [[f"{rate:g}" for rate in vars(self).values()]])
 
 
 def list_price(model: str, prompt_tokens: int = 0, *, fast: bool = False) -> Price | None:

@@ -1,11 +1,13 @@
 """A prompt is an ordered list of named blocks. Every instrument reports by block name."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from itertools import groupby
 from typing import Any, Literal, get_args
 
+from ctxlab.core.display import Displayed, Table, counted
 from ctxlab.core.errors import InputError
 
 Role = Literal["system", "user", "assistant"]
@@ -82,7 +84,7 @@ class Block:
 
 
 @dataclass(frozen=True, init=False)
-class Prompt:
+class Prompt(Displayed):
     """Blocks in order, with the tools on offer and an optional JSON Schema for the answer.
 
     `tool_example` is a short worked exchange, shown only to a model that has no tool format of its own.
@@ -163,3 +165,20 @@ class Prompt:
                     f"Tool call {waiting[0]!r} has no result. Put each result first in the turn after its call."
                 )
             waiting = [block.call.id for block in blocks if block.call]
+
+    def _table(self) -> Table:
+        rows = [(b.name, b.role, b.volatility, b.cache, len(shown_text(b)), shown_text(b)) for b in self.blocks]
+        notes = [f"Tools: {', '.join(tool.name for tool in self.tools)}."] * bool(self.tools)
+        notes += ["The answer must follow a JSON Schema."] * bool(self.schema)
+        columns = ("block", "role", "volatility", "breakpoint", "characters", "text")
+        return Table(f"A prompt of {counted(len(self), 'block')}", columns, rows, " ".join(notes))
+
+
+def shown_text(block: Block) -> str:
+    """A block of any kind, for a person to read."""
+    if block.call:
+        return f"{block.call.name}({json.dumps(dict(block.call.arguments), ensure_ascii=False, default=str)})"
+    if block.opaque:
+        readable = (block.opaque.get(key) for key in ("thinking", "text", "content"))
+        return next((text for text in readable if text and isinstance(text, str)), f"({block.opaque.get('type')})")
+    return block.text

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, astuple, dataclass, field
 from typing import Any, Literal
 
+from ctxlab.core.display import Displayed, Table, counted
 from ctxlab.core.errors import CtxlabError
-from ctxlab.core.prompt import Block, ToolCall
+from ctxlab.core.prompt import Block, ToolCall, shown_text
 
 # "cut_off": by max_tokens or the window. "malformed": a tool call or a constrained answer that cannot be read.
 # "other": a provider's reason that ctxlab does not know; `Reply.details["stop_reason"]` has its own word.
@@ -13,7 +14,7 @@ Stop = Literal["end", "tool_use", "cut_off", "refusal", "malformed", "other"]
 
 
 @dataclass(frozen=True)
-class Usage:
+class Usage(Displayed):
     """Token counts. `input` is only what was neither read from nor written to a cache."""
 
     input: int = 0
@@ -30,9 +31,16 @@ class Usage:
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
 
+    def _table(self) -> Table:
+        title = counted(self.prompt, "prompt token")
+        title += f", {self.cache_read / self.prompt:.0%} read from the cache" if self.prompt else ""
+        note = f"{self.cache_write_1h:,} of those written were stored for an hour." if self.cache_write_1h else ""
+        counts = (self.input, self.cache_read, self.cache_write, self.output)
+        return Table(title, ("input", "cache_read", "cache_write", "output"), [counts], note)
+
 
 @dataclass(frozen=True)
-class Reply:
+class Reply(Displayed):
     """One assistant turn. Append `blocks` to the prompt to continue the conversation."""
 
     blocks: tuple[Block, ...]
@@ -52,6 +60,17 @@ class Reply:
     def tool_calls(self) -> list[ToolCall]:
         """The calls to run. A reply that stopped for any other reason has none, even if it began one."""
         return [block.call for block in self.blocks if block.call] if self.stop == "tool_use" else []
+
+    def _table(self) -> Table:
+        facts = [f"A reply from {self.model}" if self.model else "A reply", f"stop: {self.stop}"]
+        facts += [] if self.seconds is None else [f"{self.seconds:.2f} s"]
+        usage = self.usage._table()
+        return Table(" · ".join(facts), usage.columns, usage.rows, usage.note, said(self) or "(no text)")
+
+
+def said(reply: Reply) -> str:
+    """Its text and tool calls, or its thinking if it got no further."""
+    return "\n".join(map(shown_text, [block for block in reply.blocks if not block.opaque] or reply.blocks))
 
 
 class CallFailed(CtxlabError):

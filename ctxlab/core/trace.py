@@ -2,17 +2,18 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import KW_ONLY, MISSING, asdict, dataclass, field, fields
+from dataclasses import KW_ONLY, MISSING, asdict, dataclass, field, fields, replace
 from typing import Any
 
+from ctxlab.core.display import Displayed, Table, counted
 from ctxlab.core.prompt import Block, Prompt, Tool, ToolCall
-from ctxlab.core.reply import Reply, Usage
+from ctxlab.core.reply import Reply, Usage, said
 
 _PROMPT_PARTS = ("blocks", "tools", "tool_example")
 
 
 @dataclass(frozen=True)
-class Call:
+class Call(Displayed):
     """One request. `reply` is None if it failed, and `error` then says why."""
 
     prompt: Prompt
@@ -22,9 +23,14 @@ class Call:
     lane: str = "main"  # a subagent or a side call has a lane of its own
     error: str | None = None
 
+    def _table(self) -> Table:
+        ending = f"Reply ({self.reply.stop}): {said(self.reply)}" if self.reply else f"No reply. {self.error or ''}"
+        title = f"A call on lane {self.lane}, with {counted(len(self.prompt), 'block')}"
+        return replace(self.prompt._table(), title=title, body=ending)
+
 
 @dataclass
-class Trace:
+class Trace(Displayed):
     calls: list[Call] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[Call]:
@@ -64,6 +70,20 @@ class Trace:
                 reply = Reply(**{**reply, "blocks": blocks, "usage": Usage(**reply["usage"])})
             calls.append(Call(**{**call, "prompt": prompt, "reply": reply}))
         return cls(calls)
+
+    def _table(self) -> Table:
+        rows = [(index, call.lane, len(call.prompt), *_outcome(call)) for index, call in enumerate(self.calls)]
+        columns = ("index", "lane", "blocks", "prompt tokens", "cache_read", "output", "stop", "reply")
+        title = f"A trace of {counted(len(self), 'call')}: {self.usage._table().title}"
+        return Table(title, columns, rows, "trace_viewer(trace) steps through the calls." if rows else "")
+
+
+def _outcome(call: Call) -> tuple[str | int | None, ...]:
+    if (reply := call.reply) is None:
+        return None, None, None, "no reply", call.error
+    if reply.details.get("scripted"):
+        return reply.details.get("context_tokens"), None, None, "scripted", said(reply)
+    return reply.usage.prompt, reply.usage.cache_read, reply.usage.output, reply.stop, said(reply)
 
 
 def _without_defaults(part: Block | Tool) -> dict[str, Any]:

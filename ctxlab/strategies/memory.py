@@ -14,6 +14,7 @@ from urllib.parse import unquote
 from filelock import FileLock
 
 from ctxlab.core import Block, InputError, Prompt, Tool, ToolCall
+from ctxlab.core.display import Displayed, Table, counted
 from ctxlab.core.files import write_atomically
 from ctxlab.strategies.tool_loop import Handler, ToolResult
 from ctxlab.tasks.scoring import content_words
@@ -50,7 +51,7 @@ def with_memory_tools(blocks: Iterable[Block]) -> Prompt:
     return Prompt(blocks, tools=TOOLS, tool_example=TOOL_EXAMPLE)
 
 
-class Memory:
+class Memory(Displayed):
     """One Markdown file for each note. The files are the only state, so they may be edited or deleted by hand.
 
     Names ignore case and spacing. Any number of threads and processes may share a folder.
@@ -141,6 +142,10 @@ class Memory:
             return ToolResult(f"No note has that name. {hint}", is_error=True)
 
         return {SAVE.name: save_memory, READ.name: read_memory}
+
+    def _table(self) -> Table:
+        rows = [(name, len(text), text) for name, text in self.notes().items()]
+        return Table(f"A memory of {counted(len(rows), 'note')}, newest first", ("name", "characters", "text"), rows)
 
     def _find(self, name: str) -> Path | None:
         """Only a name with no file of the usual spelling needs a listing, in case one was written by hand."""

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from ctxlab.core.display import Displayed, Table, counted
+
 
 @dataclass(frozen=True)
 class Document:
@@ -38,10 +40,22 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Dataset:
+class Dataset(Displayed):
     name: str  # a file's name, never its path, since reports show it
     questions: tuple[Question, ...]
     documents: tuple[Document, ...]
     _: KW_ONLY
     skipped: tuple[str, ...] = ()  # what a reader left out, and why
     key_value: bool = False  # each document is one pair (title: key, text: value), and a question's text is a key
+
+    def _table(self) -> Table:
+        title = f"{self.name}: {counted(len(self.questions), 'question')}, {counted(len(self.documents), 'document')}"
+        note = f"Left out ({len(self.skipped):,}): {' '.join(self.skipped)}" if self.skipped else ""
+        if not self.questions:
+            documents = [(d.id, d.title, len(d.text), d.text) for d in self.documents]
+            return Table(title, ("id", "title", "characters", "text"), documents, note)
+        rows = [
+            (q.id, q.text, " | ".join(q.answers) if q.answerable else "(unanswerable)", ", ".join(q.gold))
+            for q in self.questions
+        ]
+        return Table(title, ("id", "question", "answers", "gold documents"), rows, note)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from ctxlab.core import Block, InputError, Prompt, Reply
+from ctxlab.core.display import Displayed, Table, counted
 from ctxlab.strategies.history.cuts import is_message, with_breakpoints
 from ctxlab.strategies.history.policies import Policy, Rejected, clip, escalate, keep_everything, mask, truncate
 from ctxlab.strategies.history.sizes import size
@@ -32,7 +33,7 @@ class Edit:
     rejected: str | None = None
 
 
-class History:
+class History(Displayed):
     """`start` is the stable prefix, as blocks or as a prompt with tools. No policy touches it.
 
     `add` blocks as they happen, and send `prompt()`; or let `ask` do both. `edits` keeps all that the policy did.
@@ -95,6 +96,15 @@ class History:
         answer, whole = run_tools(steps, self._start.with_blocks(self.blocks), handlers, max_steps)  # type: ignore[arg-type]
         steps.catch_up(whole)
         return answer
+
+    def _table(self) -> Table:
+        """The blocks as they stand. `prompt()` is not called, since it could run the policy."""
+        made = [edit for edit in self.edits if not edit.rejected]
+        title = f"A history of {counted(self.turn, 'turn')} and {counted(len(made), 'edit')}"
+        title += f" ({len(self.edits) - len(made):,} more rejected)" * (len(made) < len(self.edits))
+        latest = [f"turn {e.turn} ({e.reason}), {e.tokens_before:,} to {e.tokens_after:,} tokens" for e in made[-3:]]
+        note = f"Latest edits: {'; '.join(latest)}." if latest else ""
+        return replace(self._start.with_blocks(self.blocks)._table(), title=title, note=note)
 
     def _with_unique_id(self, block: Block) -> Block:
         if block.call:
