@@ -22,7 +22,7 @@ from ctxlab.plots.style import (
 )
 from ctxlab.runs import stats
 
-_CAUSE_COLOURS = {
+CAUSE_COLOURS = {
     "correct": GREEN,
     "present but missed": ORANGE,
     "retrieved but cut": SKY,
@@ -71,7 +71,7 @@ def causes(trials: pd.DataFrame, ax: Axes | None = None) -> Axes:
     shares = pd.crosstab(trials["strategy"], trials["cause"].fillna("correct"), normalize="index")
     shares = shares.reindex(trials["strategy"].unique()[::-1])
     left = np.zeros(len(shares))
-    for cause, colour in _CAUSE_COLOURS.items():
+    for cause, colour in CAUSE_COLOURS.items():
         if cause in shares:
             ax.barh(
                 list(map(literal, shares.index)), shares[cause], left=left, color=colour, label=cause, edgecolor="white"

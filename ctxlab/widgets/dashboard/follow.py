@@ -1,0 +1,102 @@
+"""Read a run's folder again whenever it changes, whichever process is writing to it."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ctxlab.core import InputError
+from ctxlab.experiments.saved import load_run
+from ctxlab.runs.store import read_manifest
+from ctxlab.tasks.scoring import Scorer
+from ctxlab.widgets.background import explain
+from ctxlab.widgets.dashboard.board import EXPERIMENTS, Board, read_board
+
+_SECONDS_BETWEEN_LOOKS = 1.0
+_REST_PER_SECOND_OF_READING = 20  # a run in the same kernel shares the interpreter with the reading
+
+
+class Follower:
+    """One for each folder and scorer, since a cell that is run again leaves its earlier dashboards open.
+
+    `board` is None until a trial has finished. `planned` is the number of trials in the manifest, if there is one.
+    """
+
+    _active: ClassVar[dict[tuple[Path, Any], "Follower"]] = {}
+
+    def __init__(self, folder: Path, scorer: str | Scorer | None) -> None:
+        self.folder, self._scorer = folder, scorer
+        self.board: Board | None = None
+        self.error: str | None = None
+        self.planned = 0
+        self._listeners: list[Callable[[], None]] = []
+        self._seen: object = None
+        self._lock, self._stopped = threading.RLock(), threading.Event()
+
+    @classmethod
+    def of(cls, folder: Path, scorer: str | Scorer | None) -> "Follower":
+        if folder.is_file():
+            raise InputError(f"{folder} is a file. Give the run's folder: the one that was passed as out=.")
+        follower = cls._active.get((folder, scorer)) or cls(folder, scorer)
+        follower.look()
+        if follower.error:
+            raise InputError(follower.error)
+        return follower
+
+    def subscribe(self, listener: Callable[[], None]) -> None:
+        with self._lock:
+            self._listeners.append(listener)
+            if self._active.setdefault((self.folder, self._scorer), self) is self and len(self._listeners) == 1:
+                threading.Thread(target=self._follow, name="ctxlab-dashboard", daemon=True).start()
+            listener()
+
+    def unsubscribe(self, listener: Callable[[], None]) -> None:
+        with self._lock:
+            self._listeners = [other for other in self._listeners if other != listener]
+            if not self._listeners and not self._stopped.is_set():
+                self._stopped.set()
+                self._active.pop((self.folder, self._scorer), None)
+
+    def look(self) -> None:
+        with self._lock:
+            if (state := (_files(self.folder), _files(self.folder / "trials"))) == self._seen:
+                return
+            self._seen, self.board, self.error, self.planned = state, None, None, 0
+            try:
+                self._read({name for name, _ in state[0]}, {name for name, _ in state[1]})
+            except Exception as error:  # no cell is running to show it, and the next change may mend it
+                self.error = explain(error)
+            for listener in self._listeners:
+                listener()
+
+    def _read(self, files: set[str], trials: set[str]) -> None:
+        if "manifest.json" not in files:
+            return
+        manifest = read_manifest(self.folder)
+        if (experiment := manifest["experiment"]) not in EXPERIMENTS:
+            raise InputError(
+                f"{self.folder.name} holds a {experiment} run, and the dashboard shows compare, conversation and "
+                "fanout. Open it with load_run instead."
+            )
+        self.planned = len(manifest["trials"])
+        if any(f"{key}.json" in trials for key in manifest["trials"]):
+            board = read_board(load_run(self.folder, scorer=self._scorer))
+            board.report  # noqa: B018 - made here, where a failure is caught
+            self.board = board
+
+    def _follow(self) -> None:
+        rest = 0.0
+        while not self._stopped.wait(max(_SECONDS_BETWEEN_LOOKS, rest)):
+            began = time.thread_time()
+            self.look()
+            rest = _REST_PER_SECOND_OF_READING * (time.thread_time() - began)
+
+
+def _files(folder: Path) -> set[tuple[str, int]]:
+    """The JSON files, with their times of writing. One may be set aside at any moment."""
+    try:
+        return {(each.name, each.stat().st_mtime_ns) for each in os.scandir(folder) if each.name.endswith(".json")}
+    except OSError:
+        return set()

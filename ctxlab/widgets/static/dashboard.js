@@ -1,0 +1,94 @@
+// A run at a glance, and any failure's trace beneath it.
+
+function render({ model, el }) {
+  const card = (name, ...children) => h(`.cl-card.${name}`, {}, children);
+  const [header, problem, opened, notes] = [h(".cl-header"), h(".cl-error", { role: "alert" }), h(".cl-opened"), h("ul")];
+  const [cost, arms, causes, filters] = [card("cost"), card("arms"), card("causes"), h(".cl-toolbar")];
+  const list = h(".cl-failures", { tabindex: 0, role: "listbox", "aria-label": "Failures", onkeydown: step });
+  const charts = h(".cl-charts", {}, cost, arms, causes, card("failures", filters, list));
+  const remarks = h("details.cl-remarks", {}, h("summary", {}, "Findings and notes"), notes);
+  const root = mount(el, "cl-dashboard");
+  fill(root, header, problem, charts, remarks, opened, createTracePanel(model));
+
+  // A chart is drawn afresh as trials arrive, which must not take the keyboard's place away.
+  const keepingFocus = (draw) => () => {
+    const place = root.contains(document.activeElement) && document.activeElement.dataset.focus;
+    draw();
+    if (place) [...root.querySelectorAll("[data-focus]")].find((node) => node.dataset.focus === place)?.focus({ preventScroll: true });
+  };
+
+  function step(event) {
+    const by = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+    if (!by) return;
+    event.preventDefault();
+    const { rows } = model.get("_failures");
+    const to = rows[rows.findIndex((row) => row.key === model.get("failure")) + by];
+    if (to) save(model, { failure: to.key });
+  }
+
+  function drawStatus() {
+    const { title, subtitle, done, planned, state, error } = model.get("_status");
+    const progress = planned > 0 && done < planned && h(".cl-progress", { role: "progressbar", "aria-valuenow": done, "aria-valuemax": planned }, h("i", { style: { width: percent(done / planned) } }));
+    fill(header, h(".cl-titles", {}, h("b", {}, title), h(".cl-note", {}, subtitle)), h(".cl-state.cl-note", { role: "status" }, state, progress));
+    fill(problem, error).hidden = !error;
+  }
+
+  function drawCharts() {
+    const board = model.get("_board");
+    charts.hidden = !board;
+    remarks.hidden = !board?.notes.length;
+    if (!board) return;
+    const selected = { arm: model.get("arm"), cause: model.get("cause") };
+    const chooseArm = (arm) => save(model, { arm: arm === selected.arm ? null : arm, cause: null });
+    const chooseCause = (arm, cause) => save(model, arm === selected.arm && cause === selected.cause ? { arm: null, cause: null } : { arm, cause });
+    fill(cost, h(".cl-heading", {}, `${board.score} against cost`), costChart(board, selected.arm, chooseArm));
+    fill(arms, armTable(board, selected.arm, chooseArm), h(".cl-note", {}, board.caption));
+    fill(causes, h(".cl-heading", {}, "Causes of failure"), causeChart(board, selected, chooseCause));
+    fill(notes, board.notes.map((note) => h("li", {}, note)));
+  }
+
+  function drawFailures() {
+    const page = model.get("_failures");
+    if (!page) return;
+    const turn = (label, title, start) => h("button.cl-button", { "aria-label": title, "data-focus": title, disabled: start < 0 || start >= page.count, onclick: () => model.send({ failures: start }) }, label);
+    const clear = h("button.cl-button", { title: "Show every failure", onclick: () => save(model, { arm: null, cause: null }) }, h("span.cl-clip", {}, page.filter), "✕");
+    fill(
+      filters,
+      h(".cl-heading", {}, `${fixed(page.count)} failure${page.count === 1 ? "" : "s"}`),
+      page.filter ? clear : page.count > 0 && h("span.cl-note", {}, "Select one to open its trace"),
+      h(".cl-spacer"),
+      page.count > page.size && [h("span.cl-note", {}, `${fixed(page.start + 1)}–${fixed(page.start + page.rows.length)}`), turn("‹", "Earlier failures", page.start - page.size), turn("›", "Later failures", page.start + page.size)],
+    );
+    const row = (failure) =>
+      h(
+        ".cl-failure",
+        { role: "option", "aria-selected": failure.key === model.get("failure"), onclick: () => save(model, { failure: failure.key === model.get("failure") ? null : failure.key }) },
+        h("span.cl-clip", { title: failure.arm }, failure.arm),
+        h("span.cl-clip", { title: failure.question }, failure.question),
+        h("span.cl-clip.cl-note", { title: failure.cause }, h("i.cl-swatch", { style: { "--hue": failure.colour } }), failure.cause),
+      );
+    fill(list, page.rows.length ? page.rows.map(row) : h(".cl-empty", {}, "Nothing to show."));
+  }
+
+  function drawOpened() {
+    const failure = model.get("_opened");
+    opened.hidden = !failure;
+    if (!failure) return;
+    const fact = (name, text) => [h("dt.cl-heading", {}, name), h("dd.cl-text", {}, text || "–")];
+    const close = h("button.cl-button", { onclick: () => save(model, { failure: null }) }, "Close");
+    fill(
+      opened,
+      h(".cl-toolbar", {}, h("b.cl-clip", {}, failure.name), h("span.cl-tag", {}, failure.cause), h(".cl-spacer"), close),
+      h("dl", {}, fact("Question", failure.question), fact("Expected", failure.answer), fact("Reply", failure.reply)),
+      failure.error && h(".cl-error", {}, failure.error),
+    );
+    requestAnimationFrame(() => reveal(list, list.querySelector("[aria-selected=true]")));
+  }
+
+  watch(model, ["_status"], drawStatus);
+  watch(model, ["_board", "arm", "cause"], keepingFocus(drawCharts));
+  watch(model, ["_failures", "failure"], keepingFocus(drawFailures));
+  watch(model, ["_opened"], drawOpened);
+}
+
+export default { render };

@@ -1,0 +1,5 @@
+function render({ model, el }) {
+  mount(el, "cl-trace-viewer").append(createTracePanel(model));
+}
+
+export default { render };
