@@ -22,7 +22,8 @@ def tune(
     budget: o.BudgetUsd = None,
     token_budget: o.TokenBudget = None,
     price: o.PriceList = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the expected cost and send nothing.")] = False,
+    dry_run: o.DryRun = False,
+    cluster: o.Cluster = None,
     out: o.Out = Path("out/tune"),
     seed: o.Seed = 0,
     dtype: o.Dtype = None,
@@ -54,6 +55,7 @@ def tune(
         token_budget=token_budget,
         price=rates,
         dry_run=dry_run,
+        cluster=cluster,
         seed=seed,
         out=out,
     )

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import fmean
+from typing import Any
 
 import pandas as pd
 
@@ -34,6 +35,7 @@ class Bench:
     scorer: Scorer
     seed: int
     progress: bool
+    cluster: Any = None
     announce: Callable[[list[str]], None] = lambda keys: None  # told of trials before they run
     finished: dict[str, Trial] = field(default_factory=dict)
 
@@ -65,7 +67,7 @@ class Bench:
         ]
         groups = [{digest([self.model.description, asdict(p), answer]): (p, answer)} for p, answer in probes]
         runner = Runner(self.store, groups)
-        runner.run(self._probe, progress=False)
+        runner.run(partial(_probe, self.model.model), progress=False, cluster=self.cluster)
         return fmean(math.nan if trial["logprob"] is None else trial["logprob"] for trial in runner.finished())
 
     def accuracy(self, candidate: Candidate, questions: Sequence[Question]) -> float:
@@ -79,7 +81,7 @@ class Bench:
         groups = [{key: plan} for key, plan in plans.items() if key not in self.finished]
         runner = Runner(self.store, groups, lambda p, saved: still_stands(saved, p.strategy, p.task(), self.model))
         try:
-            run_trials(runner, self.model, self.store, False, self.progress and bar)
+            run_trials(runner, self.model, self.store, False, self.progress and bar, self.cluster)
         finally:
             self.finished |= {trial["key"]: trial for trial in runner.finished()}
         trials = [self.finished[key] for key in plans]
@@ -91,9 +93,10 @@ class Bench:
         documents = [asdict(document) for document in self.corpus.documents]
         return digest([self.model.description, self.model.reply_limit, self.seed, documents])
 
-    def _probe(self, probes: Sequence[tuple[Prompt, str]]) -> Iterator[Trial]:
-        for prompt, answer in probes:
-            try:
-                yield {"logprob": self.model.model.logprob(prompt, answer)}
-            except DoesNotFit:
-                yield {"logprob": None}
+
+def _probe(model: Any, probes: Sequence[tuple[Prompt, str]]) -> Iterator[Trial]:
+    for prompt, answer in probes:
+        try:
+            yield {"logprob": model.logprob(prompt, answer)}
+        except DoesNotFit:
+            yield {"logprob": None}

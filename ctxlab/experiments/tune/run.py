@@ -55,6 +55,7 @@ def tune(
     price: Price | None = None,
     priced_as: str = PRICED_AS,
     dry_run: bool = False,
+    cluster: Any = None,
     seed: int = 0,
     out: Folder | None = None,
     progress: bool = True,
@@ -66,7 +67,8 @@ def tune(
     besides the plain top-k ones; `space` replaces the values of any dimension, as in `{"k": [2, 4, 8]}`. Costs are
     projected at `traffic` questions an hour, for a local model onto the Claude model `priced_as`. A hosted model needs
     a `budget` in dollars or a `token_budget`, and always saves its trials, by default in `out/tune`. `dry_run` sends
-    nothing and returns a table of what the search itself may cost.
+    nothing and returns a table of what the search itself may cost. `cluster` is a Dask client or a scheduler's
+    address.
     """
     check_settings(questions, held_out, max_trials, traffic, max_cost, tolerance, max_tokens)
     space, scorer = full_space(space), find_scorer(scorer)
@@ -82,7 +84,7 @@ def tune(
     sides = split(usable, index, questions, held_out, seed)
 
     main = Recorder(model, description, cap, max_tokens, offline=dry_run)
-    bench = Bench(main, index, demand, store, scorer, seed, progress and not dry_run)
+    bench = Bench(main, index, demand, store, scorer, seed, progress and not dry_run, cluster)
     search = Search(bench, sides.choose, space, by_popularity(sides.choose, sides.groups, index), max_cost)
     if dry_run:
         return _expected_cost(search, max_trials, sides.held_out)

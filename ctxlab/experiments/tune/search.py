@@ -62,9 +62,16 @@ class Search:
         ceiling = self.max_cost * costs[BASELINE]
         if costs[ladder[0]] > ceiling:  # as on a corpus of a few pages
             ceiling = max(ceiling, costs[BASELINE])
-        for candidate in ladder:
-            self.tried[candidate] = self._screened(Tried(candidate, costs[candidate]), ceiling, signal)
-        self._explore(signal, ceiling, max_trials)
+        bar = tqdm(desc="screen", total=len(ladder) + max_trials, unit="layout", disable=not self.bench.progress)
+
+        def screen(priced: Tried) -> Tried:
+            result = self._screened(priced, ceiling, signal)
+            bar.update()
+            return result
+
+        with _quiet(), bar:
+            self.tried |= {candidate: screen(Tried(candidate, costs[candidate])) for candidate in ladder}
+            self._explore(screen, max_trials)
 
         screened = [each for each in self.tried.values() if not math.isnan(each.signal)]
         beaten_by = rivals([each.signal for each in screened], [each.cost_usd for each in screened])
@@ -108,29 +115,27 @@ class Search:
             "frontier": list(table.index[rivals(table["correct"], table["cost_usd"]) == 0]),
         }
 
-    def _explore(self, signal: Signal, ceiling: float, max_trials: int) -> None:
-        wanted = len(self.tried) + max_trials
-        with _quiet(), tqdm(desc="screen", total=max_trials, unit="layout", disable=not self.bench.progress) as bar:
-            sampler = optuna.samplers.TPESampler(seed=self.bench.seed % 2**32, n_startup_trials=_RANDOM_TRIALS)
-            study = optuna.create_study(directions=["maximize", "minimize"], sampler=sampler)
-            for parameters in self._openings():
-                study.enqueue_trial(parameters)
-            anywhere, seen = optuna.samplers.RandomSampler(self.bench.seed % 2**32), set()
-            for _ in range(_PROPOSALS_PER_TRIAL * max_trials):
-                trial = study.ask()
-                if (layout := suggest(trial, self.space, self.popular)) not in self.tried:
-                    self.tried[layout] = self._screened(self._with_best_breakpoint(layout), ceiling, signal)
-                    bar.update()
-                result, repeated = self.tried[layout], layout in seen
-                seen.add(layout)
-                # Left to itself, the sampler would go on proposing its favourite.
-                study.sampler = anywhere if repeated else sampler
-                if repeated or math.isnan(result.signal):
-                    study.tell(trial, state=TrialState.FAIL if repeated else TrialState.PRUNED)
-                else:
-                    study.tell(trial, [result.signal, result.cost_usd])
-                if len(self.tried) == wanted:
-                    break
+    def _explore(self, screen: Callable[[Tried], Tried], max_trials: int) -> None:
+        wanted, seed = len(self.tried) + max_trials, self.bench.seed % 2**32
+        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
+        study = optuna.create_study(directions=["maximize", "minimize"], sampler=sampler)
+        for parameters in self._openings():
+            study.enqueue_trial(parameters)
+        anywhere, seen = optuna.samplers.RandomSampler(seed), set()
+        for _ in range(_PROPOSALS_PER_TRIAL * max_trials):
+            trial = study.ask()
+            if (layout := suggest(trial, self.space, self.popular)) not in self.tried:
+                self.tried[layout] = screen(self._with_best_breakpoint(layout))
+            result, repeated = self.tried[layout], layout in seen
+            seen.add(layout)
+            # Left to itself, the sampler would go on proposing its favourite.
+            study.sampler = anywhere if repeated else sampler
+            if repeated or math.isnan(result.signal):
+                study.tell(trial, state=TrialState.FAIL if repeated else TrialState.PRUNED)
+            else:
+                study.tell(trial, [result.signal, result.cost_usd])
+            if len(self.tried) == wanted:
+                break
 
     def _openings(self) -> list[dict[str, Any]]:
         """Most random layouts have some setting that spoils them, and say little about their other settings."""

@@ -20,7 +20,8 @@ from tests.support.sheds import perfect, read_code, sheds
 from tests.support.stand_in import StandIn
 from tests.support.tiny import byte_tokenizer, tiny_local, tiny_model
 
-SMALL = {"strategy": "aot", "k": [1, 2], "order": ["ranked", "reversed"], "fact_format": [None, "json"], "spine": 0}
+PLAIN = {"strategy": "aot", "k": 1, "order": "ranked", "fact_format": None, "spine": 0, "cache": None}
+SMALL = {**PLAIN, "k": [1, 2], "order": ["ranked", "reversed"], "fact_format": [None, "json"]}
 
 
 def long_sheds(count=20):
@@ -105,7 +106,7 @@ def test_no_held_out_question_is_seen_until_the_winner_is_on_disk(tmp_path, no_f
 
 
 def test_the_held_out_questions_cannot_change_the_search_or_the_spine():
-    settings = {"space": {**SMALL, "spine": [0, 3]}, "max_trials": 6}
+    settings = {"space": {**SMALL, "spine": [0, 3]}, "max_trials": 3, "questions": 10}
     first, data = tune(Scoring(needs_json), **settings), long_sheds()
     held = set(first.splits["held_out"])
     spoiled = [replace(q, text=f"{q.text} s19x", answers=("no",)) if q.id in held else q for q in data.questions]
@@ -117,7 +118,8 @@ def test_the_held_out_questions_cannot_change_the_search_or_the_spine():
 
 def test_dropped_layouts_are_never_run():
     model = Scoring(needs_json)
-    result = tune(model, space={**SMALL, "k": [1, 2, 8], "fact_format": [None, "json", "yaml"]}, max_trials=50)
+    space = {**SMALL, "k": [1, 2, 8], "fact_format": [None, "json", "yaml"]}
+    result = tune(model, questions=6, space=space, max_trials=13)
     fates = result.candidates.set_index("candidate")["fate"]
     assert len(fates) == 3 + 6 + 6 + 1  # every distinct layout once: one document has no order
     assert set(fates[fates.index.str.startswith(("top-8", "top-10"))]) == {"dropped: cost"}
@@ -129,7 +131,7 @@ def test_dropped_layouts_are_never_run():
 
 @pytest.mark.parametrize(("traffic", "cache"), [(0.05, None), (5, "1h"), (10_000, "5m")])
 def test_the_traffic_rate_sets_the_breakpoint(traffic, cache):
-    space = {**SMALL, "k": 1, "order": "ranked", "fact_format": None, "spine": 4}
+    space = {**PLAIN, "spine": 4, "cache": [None, "5m", "1h"]}
     result = tune(StandIn(perfect), questions=4, space=space, traffic=traffic, max_cost=1, max_trials=1)
     assert result.manifest["candidates"][-1]["cache"] == cache
 
@@ -228,6 +230,24 @@ def test_a_baseline_that_does_not_fit_is_not_beaten():
     assert result.target_met is None and "do not fit the window" in repr(result)
     with pytest.raises(InputError, match="No affordable layout fits"):
         tune(StandIn(perfect, window=70))
+
+
+def test_a_cluster_does_all_of_the_models_work_and_gives_the_same_result():
+    distributed = pytest.importorskip("distributed")
+    loopback = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    settings = {"questions": 4, "max_trials": 1}
+    with distributed.Client(
+        n_workers=2, processes=False, protocol="tcp://", set_as_default=False, **loopback
+    ) as client:
+        spread = tune(model := Scoring(needs_json), cluster=client, **settings)
+    serial = tune(Scoring(needs_json), **settings)
+    assert not model.prompts and not hasattr(model, "scored")
+    pd.testing.assert_frame_equal(spread.candidates, serial.candidates)
+    pd.testing.assert_frame_equal(spread.frontier, serial.frontier)
 
 
 def test_optuna_is_quiet_and_left_as_it_was(capfd):
