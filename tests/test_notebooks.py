@@ -19,17 +19,20 @@ def test_a_notebook_is_committed_with_pictures_and_without_errors_or_paths(path)
     outputs = [output for cell in nbformat.read(path, 4).cells for output in cell.get("outputs", [])]
     assert any("image/png" in output.get("data", {}) for output in outputs)
     assert not [output for output in outputs if output.output_type == "error" or output.get("name") == "stderr"]
+    # Without its kernel, a live widget would hide the picture that stands in for it.
+    assert not [output for output in outputs if "application/vnd.jupyter.widget-view+json" in output.get("data", {})]
     text = json.dumps([[output.get("text"), output.get("data", {}).get("text/plain")] for output in outputs])
     assert not re.search(r"/(home|root|Users|tmp|work)/", text)
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
-@pytest.mark.usefixtures("smol")  # skips where the default model cannot be downloaded
-def test_a_notebook_runs_from_top_to_bottom(path, tmp_path):
+def test_a_notebook_runs_from_top_to_bottom(path, tmp_path, miniature):
     notebook = nbformat.read(path, 4)
     settings = next(cell for cell in notebook.cells if cell.cell_type == "code")
     assert "parameters" in settings.metadata.tags
     settings.source += f"\n{notebook.metadata.ctxlab.small_settings}"
+    if "claude" not in re.search(r"MODEL = .*", settings.source)[0]:
+        settings.source += f"\nMODEL = {miniature!r}"
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
 

@@ -49,7 +49,7 @@ class Attribution:
 
     def _repr_html_(self) -> str:
         table = self.by_block().iloc[:, :3].to_html(float_format="{:.4g}".format, max_rows=60, classes="mathjax_ignore")
-        return f"<p>{escape(self._title)}</p>{table}"
+        return f'<p class="mathjax_ignore">{escape(self._title)}</p>{table}'
 
 
 def block_totals(weights: np.ndarray, rendered: Rendered, blocks: Sequence[str]) -> np.ndarray:

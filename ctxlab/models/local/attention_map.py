@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from html import escape
 
 import numpy as np
 import pandas as pd
@@ -75,6 +76,15 @@ class AttentionMap:
             raise InputError(f"There is no attention for {what} {wanted}; choose among {list(available)}.")
         return picked
 
+    @property
+    def _title(self) -> str:
+        return f"Attention from {self.query!r}, mean of all heads, measured on {self.model}"
+
     def __repr__(self) -> str:
         table = self.by_block().drop(columns=["model", "origin"]).to_string(float_format="{:.4g}".format)
-        return f"Attention from {self.query!r}, mean of all heads, measured on {self.model}\n{table}"
+        return f"{self._title}\n{table}"
+
+    def _repr_html_(self) -> str:
+        table = self.by_block().drop(columns=["model", "origin"])
+        shown = table.to_html(float_format="{:.4g}".format, max_rows=60, classes="mathjax_ignore")
+        return f'<p class="mathjax_ignore">{escape(self._title)}</p>{shown}'
