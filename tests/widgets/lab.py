@@ -75,7 +75,7 @@ class Lab:
             self.page.wait_for_timeout(50)
         assert found == value, f"{expression} is {found!r}, not {value!r}"
 
-    def execute(self, code):
+    def execute(self, code, patience_seconds=PATIENCE_SECONDS):
         """Run statements in the notebook's kernel, and return what they print."""
         if self._client is None:
             self._client = BlockingKernelClient(connection_file=str(next(self._runtime.glob("kernel-*.json"))))
@@ -84,7 +84,7 @@ class Lab:
             self._client.wait_for_ready(PATIENCE_SECONDS)
         printed = []
         reply = self._client.execute_interactive(
-            code, timeout=PATIENCE_SECONDS, output_hook=lambda message: printed.append(message["content"])
+            code, timeout=patience_seconds, output_hook=lambda message: printed.append(message["content"])
         )["content"]
         assert reply["status"] == "ok", "\n".join(reply["traceback"])
         return "".join(part["text"] for part in printed if part.get("name") == "stdout")

@@ -32,7 +32,7 @@ def reordered(prompt, *names):
 
 def long_prompt(model, tokens=8000):
     """As many generated articles as fit in `tokens`, between a clock and a question."""
-    data = knowledge_base(documents=120)
+    data = knowledge_base(80)
     opening = [rules_block(), Block("clock", "It is 09:41.")]
     pages, question = document_blocks(data.documents, volatility="static"), Block("question", data.questions[0].text)
     spans = model.render(Prompt([*opening, question, *pages])).spans

@@ -218,6 +218,16 @@ def test_a_run_fills_each_slot_by_rank_as_the_code_does_and_leaves_the_cache_alo
     assert model.cache.match(ids := model.render(studio.prompt).ids) == len(ids)
 
 
+def test_a_document_shown_twice_is_one_search_result_twice():
+    (page,) = cl.document_blocks(PAGES[:1])
+    prompt = cl.Prompt([SHORT["clock"], page, replace(page, name="again"), SHORT["question"]])
+    studio = open_studio(prompt, data=cl.Dataset("codes", tuple(ASKED[1:2]), tuple(PAGES)))
+    sent = studio.run().trace("layout", "gate").calls[0].prompt
+    assert sent["again"].text == sent["doc gate"].text == PAGES[1].text and studio._run["unfilled"] == ["clock"]
+    exec(studio.code, made := {})
+    assert made["layout"](ASKED[1].text, PAGES[1:]) == list(sent)
+
+
 def test_a_fixed_prompt_runs_over_a_table_of_questions():
     table = pd.DataFrame({"question": ["Which code?", "What time?"], "answer": ["5821", "09:41"]})
     result = open_studio(data=table).run()

@@ -4,6 +4,7 @@ const FIRST_TOKEN = "(first token)";
 const TEMPLATE = "(template)";
 const ANSWER = "(answer)";
 const SHADES = 8;
+const RESTING_FRAMES = 3;
 
 /** Buffers arrive as views that need not be aligned. */
 const typed = (Type, view) => view && new Type(view.buffer.slice(view.byteOffset, view.byteOffset + view.byteLength));
@@ -52,11 +53,13 @@ function createText(page, on) {
       onpointerleave: () => on.hover(),
       onpointerup: pick,
       onscroll: on.scroll,
+      onwheel: () => cancelAnimationFrame(following),
+      onpointerdown: () => cancelAnimationFrame(following),
       onkeydown: step,
     },
     views.map((view) => view.node),
   );
-  let [marked, anchor, cursor] = [[0, 0], null, null];
+  let [marked, anchor, cursor, following] = [[0, 0], null, null, null];
 
   function pick(event) {
     const selection = getSelection();
@@ -124,15 +127,22 @@ function createText(page, on) {
       if (from === to) cursor = null;
       else if (cursor !== from && cursor !== to - 1) [anchor, cursor] = [from, to - 1];
     },
-    /** Twice, since sections take their true height only once they are in sight. */
+    /** Sections take their true height only once they are in sight, so it follows the target until that rests. */
     reveal(piece, centred) {
       const target = centred ? spans[piece] : views.find((view) => view.to > piece).node;
-      const scroll = () => {
-        const offset = target.getBoundingClientRect().top - node.getBoundingClientRect().top;
+      const follow = (frames) => {
+        const [before, offset] = [node.scrollTop, target.getBoundingClientRect().top - node.getBoundingClientRect().top];
         node.scrollTop += offset - (centred ? node.clientHeight / 2 : 6);
+        const left = Math.abs(node.scrollTop - before) > 1 ? RESTING_FRAMES : frames - 1;
+        if (left) following = requestAnimationFrame(() => follow(left));
+        else on.scroll();
       };
-      scroll();
-      requestAnimationFrame(() => requestAnimationFrame(scroll));
+      cancelAnimationFrame(following);
+      follow(RESTING_FRAMES);
+    },
+    inSight(piece) {
+      const [pane, box] = [node, spans[piece]].map((each) => each.getBoundingClientRect());
+      return box.top >= pane.top && box.bottom <= pane.bottom;
     },
   };
 }

@@ -18,16 +18,26 @@ function render({ model, el }) {
   const firstPiece = (name) => page.sections.find(({ owner }) => owner === name)?.from;
   let [values, grid, scores] = [null, null, new Map()];
 
-  function selectBlock(name, reveal) {
+  function selectBlock(name) {
     const again = name === model.get("selected") && !model.get("selected_tokens");
     save(model, { selected: again ? null : name, selected_tokens: null });
-    if (reveal && !again && firstPiece(name) !== undefined) text.reveal(firstPiece(name));
+  }
+  function showBlock(name) {
+    if (firstPiece(name) !== undefined && !text.inSight(firstPiece(name))) text.reveal(firstPiece(name));
+    const row = rows.find((each) => each.name === name)?.node;
+    const top = row && row.offsetTop - blockList.scrollTop;
+    if (top < 0 || top > blockList.clientHeight - row?.offsetHeight) blockList.scrollTop += top - blockList.clientHeight / 2;
+  }
+  function showSelection() {
+    const [from, to] = selectedPieces();
+    if (from === to) showBlock(model.get("selected"));
+    else if (!text.inSight(from) && !text.inSight(to - 1)) text.reveal(from, true);
   }
   const selectPieces = (from, to) => save(model, { selected_tokens: [page.starts[from], page.starts[to]] });
   const clear = () => (getSelection().removeAllRanges(), save(model, { selected: null, selected_tokens: null }));
   const text = createText(page, {
     select: selectPieces,
-    block: (name) => selectBlock(name, false),
+    block: selectBlock,
     hover: (piece) => (piece === undefined ? describe() : describe(piece, piece + 1)),
     scroll: () => strip.show(text.visible()),
   });
@@ -52,22 +62,36 @@ function render({ model, el }) {
   const [topHeads, topTokens] = [h(".cl-picks", { "aria-label": "Strongest heads" }), h(".cl-picks", { "aria-label": "Strongest tokens" })];
   const rows = [[FIRST_TOKEN], [TEMPLATE], ...page.blocks, [ANSWER]].map(([name]) => {
     const [bar, score] = [h("i"), h("span")];
-    const attributes = { "data-block": name, title: name, disabled: name === ANSWER, onclick: () => selectBlock(name, true) };
+    const attributes = { "data-block": name, title: name, disabled: name === ANSWER, onclick: () => selectBlock(name) };
     return { name, bar, score, node: h("button.cl-block", attributes, h("span.cl-clip", {}, name), h(".cl-bar", {}, bar), score) };
   });
   const onkeydown = (event) => {
     const way = { ArrowUp: -1, ArrowDown: 1 }[event.key];
-    const open = rows.filter(({ node }) => !node.hidden && !node.disabled);
+    const open = ordered().filter(({ node }) => !node.hidden && !node.disabled);
     const next = way && open[open.findIndex(({ node }) => node === event.target) + way];
     if (way) event.preventDefault();
-    if (next) next.node.focus(), selectBlock(next.name, true);
+    if (next) next.node.focus(), selectBlock(next.name);
   };
+  const blockList = h(".cl-blocks", { onkeydown });
+  let byScore = false;
+  const isOwn = (name) => ![FIRST_TOKEN, TEMPLATE, ANSWER, model.get("_view").choice.query].includes(name);
+  const rank = ({ name }) => (isOwn(name) && scores.has(name) ? scores.get(name) : -Number.MAX_VALUE);
+  const ranked = () => rows.toSorted((a, b) => rank(b) - rank(a));
+  const ordered = () => (byScore ? ranked() : rows);
+  function drawOrder() {
+    sorter.setAttribute("aria-pressed", byScore);
+    const [nodes, focused] = [ordered().map(({ node }) => node), document.activeElement];
+    if (nodes.every((node, index) => node === blockList.children[index])) return;
+    fill(blockList, nodes);
+    if (nodes.includes(focused)) focused.focus({ preventScroll: true });
+  }
+  const sorter = h("button.cl-button", { onclick: () => ((byScore = !byScore), drawOrder(), (blockList.scrollTop = 0)) }, "Highest first");
   const byHead = h(
     "section.cl-by-head",
     {},
     h(".cl-title", {}, h("span.cl-heading", {}, "Heads"), headTitle),
     headMap.node,
-    h(".cl-note.cl-axes", {}, "layer → · head ↓"),
+    h(".cl-note.cl-axes", {}, "Layers across, heads down. Click one to see what it reads."),
     topHeads,
   );
   const root = fill(
@@ -88,7 +112,7 @@ function render({ model, el }) {
     h(
       ".cl-panes",
       {},
-      h(".cl-side", {}, h(".cl-heading", {}, "Blocks"), h(".cl-blocks", { onkeydown }, rows.map(({ node }) => node)), byHead),
+      h(".cl-side", {}, h(".cl-picks", {}, h("span.cl-heading", {}, "Blocks"), h(".cl-spacer"), sorter), blockList, byHead),
       h(".cl-main", {}, topTokens, text.node, h(".cl-foot", {}, readout, legend)),
     ),
     h(".cl-note", {}, `${fixed(page.tokens)} tokens, measured on ${page.model}, ${page.dtype}. This says nothing direct about Claude’s attention.`),
@@ -149,7 +173,7 @@ function render({ model, el }) {
     const view = model.get("_view");
     const { query, selected, selected_tokens: tokens } = view.choice;
     [values, grid, scores] = [typed(Float32Array, view.pieces), typed(Float32Array, view.grid), new Map(view.blocks)];
-    const apart = (name) => [FIRST_TOKEN, TEMPLATE, ANSWER, query].includes(name);
+    const apart = (name) => !isOwn(name);
     const isApart = (piece) => apart(page.sectionOf[piece].owner);
     error.hidden = !view.error;
     error.textContent = view.error ?? "";
@@ -179,6 +203,7 @@ function render({ model, el }) {
       Object.assign(bar.style, { marginLeft: percent(at(Math.min(0, value)), 1), width: percent(Math.abs(at(value) - at(0)), 1) });
       score.textContent = amount(value);
     }
+    drawOrder();
 
     const spread = ({ owner }, piece) => scores.get(owner) * (page.starts[piece + 1] - page.starts[piece]);
     strip.draw(values ?? page.sectionOf.map(spread), isApart, selected);
@@ -212,26 +237,32 @@ function render({ model, el }) {
       topTokens,
       h("span.cl-heading", { title: selected ? `In ${selected}` : "In all blocks but the query" }, values ? "Top tokens" : "Text"),
       [...distinct].map(([label, piece]) =>
-        pick(label, values[piece], page.starts[piece] === tokens?.[0], () => {
-          selectPieces(piece, piece + 1);
-          text.reveal(piece, true);
-        }),
+        pick(label, values[piece], page.starts[piece] === tokens?.[0], () => selectPieces(piece, piece + 1)),
       ),
     );
     byHead.hidden = !grid;
     if (grid) {
       headTitle.textContent = `on ${tokens ? quoted(...selectedPieces()) : (selected ?? "all blocks but the query")}`;
-      const ranked = headMap.draw(grid, view.heads, view.choice).slice(0, 3);
+      const best = headMap.draw(grid, view.heads, view.choice).slice(0, 3);
       const chosen = ({ layer, head }) => layer === view.choice.layer && head === view.choice.head;
       const choose = (cell) => save(model, chosen(cell) ? { layer: null, head: null } : { layer: cell.layer, head: cell.head });
-      refill(topHeads, ranked.map((cell) => pick(`L${cell.layer} H${cell.head}`, cell.value, chosen(cell), () => choose(cell))));
+      refill(topHeads, best.map((cell) => pick(`L${cell.layer} H${cell.head}`, cell.value, chosen(cell), () => choose(cell))));
     }
     drawChoices();
   }
 
   for (const name of [...CHOICES, "_progress"]) model.on(`change:${name}`, drawChoices);
   watch(model, ["_view"], drawView);
-  const resized = new ResizeObserver(() => strip.show(text.visible()));
+  for (const name of ["selected", "selected_tokens"]) model.on(`change:${name}`, showSelection);
+  let opened = false;
+  const resized = new ResizeObserver(() => {
+    if (!opened && text.node.clientHeight) {
+      opened = true;
+      if (model.get("selected") || model.get("selected_tokens")) showSelection();
+      else showBlock(ranked()[0].name); // the top of a long prompt seldom has anything to show
+    }
+    strip.show(text.visible());
+  });
   resized.observe(text.node);
   return () => resized.disconnect();
 }

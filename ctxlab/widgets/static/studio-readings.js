@@ -134,5 +134,11 @@ function runOutcome(run, edit) {
     ),
     run.arms.map(arm),
     h("div", {}, verdict),
+    h(
+      ".cl-note.cl-clip",
+      {},
+      run.slots > 0 && `Search results took the place of ${run.slots} per-request document${run.slots === 1 ? "" : "s"}. `,
+      run.unfilled.length > 0 && `Left as written for every question: ${run.unfilled.join(", ")}.`,
+    ),
   ];
 }

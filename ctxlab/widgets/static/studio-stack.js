@@ -161,7 +161,7 @@ function createEditor(block, change, close) {
     change({ text: saved });
   };
   const text = h("textarea.cl-input", {
-    rows: Math.min(12, 3 + Math.floor(block.text.length / 110)),
+    rows: Math.min(12, 2 + block.text.split("\n").length + Math.floor(block.text.length / 200)),
     dir: "auto",
     "aria-label": `Text of ${block.name}`,
     readonly: !["text", "tool_result"].includes(block.kind),

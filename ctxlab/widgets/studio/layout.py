@@ -23,8 +23,8 @@ class Layout:
     def of(cls, drafts: Drafts, stack: Stack) -> "Layout":
         prompt, blocks = drafts.prompt(stack), {row["name"]: drafts.block(row) for row in stack}
         ranked = [blocks[name] for name in drafts.originals if name in blocks]
-        slots = [block.name for block in ranked if _is_slot(block)]
-        ranks = {block.name: slots.index(block.name) for block in prompt if _is_slot(block)}
+        slots = list(dict.fromkeys(block.documents for block in ranked if _is_slot(block)))
+        ranks = {block.name: slots.index(block.documents) for block in prompt if _is_slot(block)}
         fixed = tuple(name for block in prompt if not _is_slot(block) for name in block.documents)
         asked = [block for block in ranked if block.role == "user" and block.kind == "text" and not block.documents]
         question = blocks.get("question") or (asked[-1] if asked else None)
@@ -36,6 +36,12 @@ class Layout:
         """How many search results it takes."""
         return max(self.ranks.values()) + 1 + len(self.fixed) if self.ranks else 0
 
+    @property
+    def unfilled(self) -> list[str]:
+        """The blocks that are marked as changing on every request, but that it can only leave as they are."""
+        changing = (block.name for block in self.prompt if block.volatility == "request")
+        return [name for name in changing if name not in self.ranks and name not in self.asking]
+
     def __call__(self, question: str, documents: Sequence[Document]) -> list[Block]:
         if not self.asking:
             raise InputError("No block holds the question. Switch it on, or add a user block named 'question'.")
@@ -43,7 +49,8 @@ class Layout:
         blocks: list[Block] = []
         for block in self.prompt:
             if (rank := self.ranks.get(block.name)) is not None:
-                blocks += document_blocks(documents[rank : rank + 1], role=block.role, cache=block.cache)
+                found = document_blocks(documents[rank : rank + 1], role=block.role, cache=block.cache)
+                blocks += [replace(each, name=block.name) for each in found] if self._repeats(block) else found
             else:
                 blocks.append(replace(block, text=question) if block.name in self.asking else block)
         return blocks
@@ -51,7 +58,8 @@ class Layout:
     def code(self) -> str:
         """Source that defines `prompt`, and `layout` if a block holds the question."""
         prompt = self.prompt
-        lines = ["import ctxlab as cl", "", "prompt = cl.Prompt(", "    ["]
+        lines = ["from dataclasses import replace", ""] * any(map(self._repeats, prompt))
+        lines += ["import ctxlab as cl", "", "prompt = cl.Prompt(", "    ["]
         lines += [*(f"        {_source(block)}," for block in prompt), "    ],"]
         extras = [name for name in ("tools", "schema", "tool_example") if getattr(prompt, name)]
         lines += [*(f"    {name}={_source(getattr(prompt, name))}," for name in extras), ")"]
@@ -63,10 +71,16 @@ class Layout:
             lines += ["    return [", *(f"        {self._line(block)}," for block in prompt), "    ]"]
         return "\n".join(lines) + "\n"
 
+    def _repeats(self, block: Block) -> bool:
+        """Whether it shows an earlier slot's document again, and so cannot be named after it too."""
+        rank = self.ranks.get(block.name)
+        return rank is not None and next(name for name in self.ranks if self.ranks[name] == rank) != block.name
+
     def _line(self, block: Block) -> str:
         if (rank := self.ranks.get(block.name)) is not None:
             settings = "".join(f", {setting}" for setting in _settings(replace(block, documents=()), skip=2))
-            return f"*cl.document_blocks(documents[{rank}:{rank + 1}]{settings})"
+            found = f"cl.document_blocks(documents[{rank}:{rank + 1}]{settings})"
+            return f"*(replace(b, name={block.name!r}) for b in {found})" if self._repeats(block) else f"*{found}"
         if block.name in self.asking:
             return f"cl.Block({', '.join([repr(block.name), 'question', *_settings(block, skip=2)])})"
         return f"prompt[{block.name!r}]"

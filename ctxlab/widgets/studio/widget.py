@@ -223,6 +223,7 @@ class Studio(Widget):
                 del arms["baseline"]
             self.result = self._question_set.run(arms, list(drafts.originals.values()), progress)
             ended = {"state": "done", **outcome(self.result), "stack": edit["stack"], "baseline": edit["baseline"]}
+            ended |= {"slots": len(arms["layout"].ranks), "unfilled": arms["layout"].unfilled}
             return self.result
         except Exception as error:
             ended = {"state": "failed", "error": explain(error)}
