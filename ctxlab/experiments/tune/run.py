@@ -146,7 +146,7 @@ def check_settings(
         ("held_out", held_out, between(held_out, 1), "a share between 0 and 1, such as 0.7"),
         ("max_trials", max_trials, whole(max_trials, 0, MOST_TRIALS), f"a whole number from 0 to {MOST_TRIALS:,}"),
         ("traffic", traffic, between(traffic), "the questions per hour, more than zero"),
-        ("max_cost", max_cost, between(max_cost), "a share of the cost of top-10 RAG, such as 0.5"),
+        ("max_cost", max_cost, between(max_cost, 10), "a share of top-10 RAG's cost under 10, such as 0.5 for half"),
         ("tolerance", tolerance, tolerance == 0 or between(tolerance, 1), "a share, such as 0.03 for 3 points"),
         ("max_tokens", max_tokens, max_tokens is None or whole(max_tokens, 1), "a whole number, at least 1"),
     )

@@ -52,7 +52,7 @@ def test_every_call_is_paid_once_and_uncached_costs_are_the_bills(server, tune):
 @pytest.mark.parametrize("strategy", ["aot", "hybrid", "jit"])
 def test_the_service_accepts_each_strategy_with_a_spine_and_an_hours_cache(tune, strategy):
     space = {"strategy": strategy, "k": 1, "spine": 4, "cache": "1h"}
-    result = tune(space=space, max_trials=1, max_cost=20, questions=2)
+    result = tune(space=space, max_trials=1, max_cost=9.9, questions=2)
     assert result.candidates["fate"].iloc[-1] == "finalist" and set(result.trials["outcome"]) == {"correct"}
 
 

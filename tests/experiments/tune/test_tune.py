@@ -263,6 +263,7 @@ def test_optuna_is_quiet_and_left_as_it_was(capfd):
         ({"held_out": 70}, "between 0 and 1"),
         ({"max_trials": 2.5}, "whole number"),
         ({"traffic": float("nan")}, "per hour"),
+        ({"max_cost": 50}, "0.5 for half"),
         ({"tolerance": 3}, "0.03 for 3 points"),
         ({"space": {"depth": [1]}}, "no dimension"),
         ({"space": {"k": [0]}}, "from 1 up"),
