@@ -83,26 +83,21 @@ def benchmark_probe(model: Any, tokens: int) -> None:
 
 
 def benchmark_sweep(model: Any, questions: int) -> None:
-    groups = [variants(140, seed) for seed in range(questions)]
-    batches = [[model.render(prompt).ids for prompt in group] for group in groups]
+    """One batch of a position sweep, which on a GPU holds 12 questions. Each baseline gets its token ids ready made."""
+    prompts = [prompt for seed in range(questions) for prompt in variants(140, seed)]
+    ids = [model.render(prompt).ids for prompt in prompts]
 
     def ours() -> None:
         model.cache.clear()
-        for group in groups:
-            model.read(group, answer="gold", query="question", max_tokens=20)
+        model.read(prompts, answer=["gold"] * len(prompts), query="question", max_tokens=20)
 
-    def looped() -> None:
-        for ids in (ids for batch in batches for ids in batch):
-            plain_generate(model, [ids], 20)
+    def generate(size: int) -> Callable[[], Any]:
+        return lambda: [plain_generate(model, ids[start : start + size], 20) for start in range(0, len(ids), size)]
 
-    times = medians(
-        {"ours": ours, "looped": looped, "batched": lambda: [plain_generate(model, b, 20) for b in batches]}, 1
-    )
-    print(
-        f"sweep of {5 * questions} prompts: {times['ours']:.2f} s, "
-        f"{times['looped'] / times['ours']:.2f} times as fast as "
-        f"a generate loop and {times['batched'] / times['ours']:.2f} times as fast as batched generate"
-    )
+    sizes = {"a generate loop": 1, "generate batched by question": 5, "generate in one batch": len(ids)}
+    times = medians({"ours": ours, **{name: generate(size) for name, size in sizes.items()}}, 1)
+    ratios = ", ".join(f"{times[name] / times['ours']:.2f} times as fast as {name}" for name in sizes)
+    print(f"sweep of {len(prompts)} prompts: {times['ours']:.2f} s, {ratios}")
 
 
 def main() -> None:
@@ -119,7 +114,7 @@ def main() -> None:
     model = cl.LocalModel(weights, byte_tokenizer(), cache_bytes=2**31)
     print(f"{setting(model)}, {weights.num_parameters():,} random parameters")
     test_reuse_in_bfloat16(model)
-    benchmark_sweep(model, 1 if options.tiny else 4)
+    benchmark_sweep(model, 1 if options.tiny else 12)
     for tokens in [512] if options.tiny else options.tokens:
         benchmark_probe(model, tokens)
 

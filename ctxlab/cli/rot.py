@@ -80,7 +80,7 @@ def dilution(
     corpus: o.Corpus = None,
     ks: Annotated[str | None, typer.Option(help="Passages in the prompt. Default: 1,2,4,8,16,32,50.")] = None,
     questions: o.Questions = 50,
-    layout: Annotated[str, typer.Option(help="ranked, reversed, shuffled, edges or restated.")] = "ranked",
+    layout: Annotated[str, typer.Option(help="ranked, reversed, shuffled, edges, restated or volatility.")] = "ranked",
     chunk_chars: Annotated[int | None, typer.Option(min=1, help="Cut longer documents, so that more fit.")] = None,
     controls: Annotated[bool, typer.Option(help="Also ask closed-book, and with the evidence alone.")] = True,
     max_tokens: _MaxTokens = None,

@@ -16,6 +16,7 @@ from ctxlab.caching.projection import project
 from ctxlab.caching.tokens import unscaled_tokens
 from ctxlab.core import Block, Call, CallFailed, DoesNotFit, InputError, Prompt, Reply, Trace, Usage
 from ctxlab.core.text import digest
+from ctxlab.experiments.batched import limits_of, read_in_batches
 from ctxlab.experiments.budgeted import run_within_budget
 from ctxlab.experiments.compare.rehearsal import cost_of_streams
 from ctxlab.experiments.models import PRICED_AS, ModelChoice, open_model
@@ -29,6 +30,7 @@ from ctxlab.tasks.dataset import Question
 from ctxlab.tasks.scoring import outcome
 
 if TYPE_CHECKING:
+    from ctxlab.models.local.attention_map import AttentionMap
     from ctxlab.models.local.model import LocalModel
 
 SWEEP, CLOSED_BOOK, GOLD_ONLY = "sweep", "closed-book", "gold-only"  # the condition of a trial, or of a control
@@ -44,6 +46,9 @@ class Probe:
     arm: str  # the prompts of an arm share a hosted cache
     labels: Mapping[str, Any]  # saved with the trial
     evidence: tuple[str, ...] = ()
+
+
+Summarise = Callable[["AttentionMap", Probe], dict[str, Any]]
 
 
 class Sweep:
@@ -127,39 +132,37 @@ class Sweep:
 
         def work() -> None:
             runner.run(
-                perform, progress=progress, workers=self.model.max_concurrency, halt=budget.halt, cluster=cluster
+                perform,
+                progress=progress,
+                workers=self.model.max_concurrency,
+                batch_size=limits_of(self.local).prompts if self.local else 1,
+                halt=budget.halt,
+                cluster=cluster,
             )
 
         return run_within_budget(work, runner, store, budget, facts)
 
-    def ask(self, probes: Iterable[Probe]) -> Iterator[Trial]:
-        """One after another, so that each finds the prefix of those before it cached."""
-        for probe in probes:
-            trial = self._read(self.local, probe) if self.local else self._send(probe)
+    def ask(self, probes: Sequence[Probe], attention: Summarise | None = None) -> Iterator[Trial]:
+        """`attention` says what to save of a local model's attention: by default, the share on the evidence."""
+        trials = self._read(self.local, probes, attention or _on_evidence) if self.local else map(self._send, probes)
+        for probe, trial in zip(probes, trials, strict=True):
             question = {**asdict(probe.question), "candidates": []}
             yield {"question": question, **probe.labels, "prompt_hash": digest(asdict(probe.prompt)), **trial}
 
-    def _read(self, model: "LocalModel", probe: Probe) -> Trial:
-        prompt = probe.prompt
-        probed = probe.evidence and not model.why_no_attention and any(block.name == "question" for block in prompt)
-        try:
-            [reading] = model.read(
-                [prompt],
-                answer=probe.question.answers[0],
-                query="question" if probed else None,
-                max_tokens=self.max_tokens,
-            )
-        except DoesNotFit as misfit:
-            return {"prompt_tokens": misfit.tokens, "trace": Trace([Call(prompt, None, error=str(misfit))]).to_dict()}
-        seen, size = reading.attention, reading.reply.usage.prompt
-        trial = {"prompt_tokens": size, "logprob": reading.logprob}
-        if probe.evidence:
-            spans = (seen.rendered if seen else model.render(prompt)).spans
-            trial["achieved_depth"] = spans[probe.evidence[0]].start / size
-            if seen and (at := [token for name in probe.evidence for token in spans[name] if token]):
-                mass = float(seen.weights[..., at][seen.layers].sum(-1).mean(dtype=float))
-                trial["evidence"] = {"mass": mass, "vs_uniform": mass / seen.uniform()[at].sum()}
-        return {**trial, "trace": Trace([Call(prompt, reading.reply)]).to_dict()}
+    def _read(self, model: "LocalModel", probes: Sequence[Probe], attention: Summarise) -> Iterator[Trial]:
+        asked = ((probe.prompt, probe.question.answers[0]) for probe in probes)
+        for probe, reading in zip(probes, read_in_batches(model, asked, self.max_tokens), strict=True):
+            if isinstance(reading, DoesNotFit):
+                failed = Trace([Call(probe.prompt, None, error=str(reading))])
+                yield {"prompt_tokens": reading.tokens, "trace": failed.to_dict()}
+                continue
+            seen, size = reading.attention, reading.reply.usage.prompt
+            trial = {"prompt_tokens": size, "logprob": reading.logprob}
+            if probe.evidence:
+                spans = (seen.rendered if seen else model.render(probe.prompt)).spans
+                trial["achieved_depth"] = spans[probe.evidence[0]].start / size
+                trial |= attention(seen, probe) if seen else {}
+            yield {**trial, "trace": Trace([Call(probe.prompt, reading.reply)]).to_dict()}
 
     def _send(self, probe: Probe) -> Trial:
         model = replace(self.model, salt=digest([self._run_id, probe.arm]), recording=Recording())
@@ -178,6 +181,15 @@ class Sweep:
             before = [block.name for block in probe.prompt].index(probe.evidence[0])
             trial["achieved_depth"] = sum(sizes[:before]) / sum(sizes)
         return trial
+
+
+def _on_evidence(seen: "AttentionMap", probe: Probe) -> dict[str, Any]:
+    """Nothing, if the question comes before the evidence and so cannot see it. The first token is left out."""
+    at = [token for name in probe.evidence for token in seen.rendered.spans[name] if token]
+    if not (even := seen.uniform()[at].sum()):
+        return {}
+    mass = float(seen.weights[..., at][seen.layers].sum(-1).mean(dtype=float))
+    return {"evidence": {"mass": mass, "vs_uniform": mass / even}}
 
 
 class SweepResult(Result):
@@ -241,7 +253,7 @@ class SweepResult(Result):
         return notes
 
 
-def bracketed(frame: pd.DataFrame, value: str, low: str, high: str, style: str = ".0f") -> list[str | None]:
+def bracketed(frame: pd.DataFrame, value: str, low: str, high: str, style: str = ".0f") -> list[str | float]:
     """Shares as percentages with their intervals, for a report's table."""
     rows = 100 * frame[[value, low, high]].to_numpy(float)
-    return [None if pd.isna(x) else f"{x:{style}} [{a:{style}}, {b:{style}}]" for x, a, b in rows]
+    return [x if pd.isna(x) else f"{x:{style}} [{a:{style}}, {b:{style}}]" for x, a, b in rows]

@@ -43,12 +43,15 @@ class Runner(Generic[Plan]):
         *,
         progress: bool = True,
         workers: int = 1,
+        batch_size: int = 1,
         prefix_of: Callable[[Plan], Hashable] = lambda plan: None,
         halt: threading.Event | None = None,
         cluster: Any = None,
         together: Callable[[Plan], Hashable] | None = None,
     ) -> None:
         """With several workers, the first group on each prefix runs alone, so that the rest find it cached.
+
+        Neighbouring groups are joined, up to `batch_size` trials, and `perform` gets them at once.
 
         `halt` is set on an error or an interrupt, for `perform` to see before it starts another call.
 
@@ -58,8 +61,9 @@ class Runner(Generic[Plan]):
         """
         for group in self.pending:  # or a stale trial would pass for this run's, if it were cut short
             self._store.retire(group)
-        leaders = {prefix_of(next(iter(group.values()))): group for group in reversed(self.pending)}
-        alone = self.pending if workers == 1 else list(reversed(leaders.values()))
+        groups = _joined(self.pending, batch_size)
+        leaders = {prefix_of(next(iter(group.values()))): group for group in reversed(groups)}
+        alone = groups if workers == 1 else list(reversed(leaders.values()))
         bar = tqdm(
             desc=self._store.experiment,
             total=len(self.keys),
@@ -80,11 +84,11 @@ class Runner(Generic[Plan]):
 
         pool = ThreadPoolExecutor(workers)
         try:
-            if cluster is not None and run_on_cluster(cluster, perform, self._batches(together), save):
+            if cluster is not None and run_on_cluster(cluster, perform, _shares(groups, together), save):
                 return
             for group in alone:
                 finish(group)
-            rest = [group for group in self.pending if not group.keys() <= self._done]
+            rest = [group for group in groups if not group.keys() <= self._done]
             for future in as_completed([pool.submit(finish, group) for group in rest]):
                 future.result()
         except BaseException:
@@ -95,12 +99,6 @@ class Runner(Generic[Plan]):
             pool.shutdown(cancel_futures=True)  # waits for calls in flight: they are paid for, so they are saved
             bar.close()
 
-    def _batches(self, together: Callable[[Plan], Hashable] | None) -> list[list[dict[str, Plan]]]:
-        batches: dict[Hashable, list[dict[str, Plan]]] = {}
-        for number, group in enumerate(self.pending):
-            batches.setdefault(together(next(iter(group.values()))) if together else number, []).append(group)
-        return list(batches.values())
-
     def finished(self) -> list[Trial]:
         """The trials so far, in order, marking those that were `replayed` from an earlier run."""
         return [
@@ -108,3 +106,20 @@ class Runner(Generic[Plan]):
             for k in self.keys
             if k in self._done
         ]
+
+
+def _joined(groups: Iterable[Mapping[str, Plan]], size: int) -> list[dict[str, Plan]]:
+    joined: list[dict[str, Plan]] = []
+    for group in groups:
+        if not joined or len(joined[-1]) + len(group) > size:
+            joined.append({})
+        joined[-1].update(group)
+    return joined
+
+
+def _shares(groups: Iterable[dict[str, Plan]], together: Callable[[Plan], Hashable] | None) -> list[list[Any]]:
+    """The groups that one worker of a cluster takes at a time."""
+    shares: dict[Hashable, list[dict[str, Plan]]] = {}
+    for number, group in enumerate(groups):
+        shares.setdefault(together(next(iter(group.values()))) if together else number, []).append(group)
+    return list(shares.values())

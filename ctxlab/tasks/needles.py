@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
+from numbers import Integral
 from random import Random
 from string import Template
 from typing import Any
@@ -42,7 +43,7 @@ def item_sets(kinds: Sequence[str], items: int, together: int, taken: Collection
         for part in ("topics", "owners", "names")
     )
     most = len(topics) // len(plantings)
-    if items < 1 or not 1 <= together <= most:
+    if not isinstance(items, Integral) or items < 1 or together not in range(1, most + 1):
         raise InputError(
             f"items is {items} and together is {together}; give at least 1 item, and for these needles from 1 to "
             f"{most} together."

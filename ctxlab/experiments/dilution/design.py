@@ -1,6 +1,6 @@
 """The prompts of a dilution sweep: each question with its top k passages, for every k."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from random import Random
@@ -23,8 +23,8 @@ def check_ks(ks: Sequence[int] | None, documents: int) -> list[int]:
     """By default, from 1 to 50, or to the size of the corpus."""
     if ks is None:
         ks = [min(k, documents) for k in DEFAULT_KS]
-    if not len(ks) or not all(k in range(1, documents + 1) for k in ks):
-        raise InputError(f"The ks are {list(ks)}; with {documents} passages, give whole numbers from 1 to {documents}.")
+    if not isinstance(ks, Collection) or not len(ks) or not all(k in range(1, documents + 1) for k in ks):
+        raise InputError(f"The ks are {ks!r}; with {documents} passages, list whole numbers from 1 to {documents}.")
     return sorted({int(k) for k in ks})
 
 

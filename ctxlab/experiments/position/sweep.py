@@ -1,17 +1,16 @@
 """Run the position sweep."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from ctxlab.caching.prices import Price
-from ctxlab.core import Call, DoesNotFit, Reply, Trace
-from ctxlab.core.text import digest
+from ctxlab.core import DoesNotFit
 from ctxlab.experiments.models import ModelChoice
-from ctxlab.experiments.position.design import SWEEP, Variant, check_positions, plan, slot_name
+from ctxlab.experiments.position.design import Variant, check_positions, plan, slot_name
 from ctxlab.experiments.position.result import PositionResult
 from ctxlab.experiments.report import reader_notes
 from ctxlab.experiments.sweep import Probe, Sweep
@@ -63,11 +62,9 @@ def position(
     if dry_run:
         return sweep.expected_cost(_probe(variant) for group in variants for variant in group)
 
-    max_tokens, perform = sweep.max_tokens, partial(_send, sweep)
-    if local := sweep.local:
-        if all(_misfit(local, group[0], max_tokens) for group in variants):
-            raise DoesNotFit(f"No question fits; use fewer documents. {_misfit(local, variants[0][0], max_tokens)}")
-        perform = partial(_read, local, max_tokens)
+    max_tokens, local = sweep.max_tokens, sweep.local
+    if local and all(_misfit(local, group[0], max_tokens) for group in variants):
+        raise DoesNotFit(f"No question fits; use fewer documents. {_misfit(local, variants[0][0], max_tokens)}")
     notes += sweep.warnings(variants[0][0].prompt, (group[0].question for group in variants))
     facts = {
         "data": dataset.name,
@@ -81,7 +78,7 @@ def position(
         "scorer": scorer_name(scorer),
         "notes": [*notes, *reader_notes(dataset)],
     }
-    store = sweep.store(out, "position")
+    store, perform = sweep.store(out, "position"), partial(_ask, sweep)
     result = PositionResult(*sweep.run(store, sweep.keyed(variants), perform, facts, progress, cluster), scorer)
     if store.folder:
         result.save(store.folder)
@@ -97,29 +94,10 @@ def _misfit(model: "LocalModel", variant: Variant, max_tokens: int) -> DoesNotFi
     return None
 
 
-def _read(model: "LocalModel", max_tokens: int, variants: list[Variant]) -> Iterator[Trial]:
-    """One question's variants as one batch, so that they share their prefixes and their decoding steps."""
-    misfits = [_misfit(model, variant, max_tokens) for variant in variants]
-    prompts = [variant.prompt for variant, misfit in zip(variants, misfits, strict=True) if not misfit]
-    query = None if model.why_no_attention else "question"
-    readings = iter(model.read(prompts, answer=variants[0].question.answers[0], query=query, max_tokens=max_tokens))
-    for variant, misfit in zip(variants, misfits, strict=True):
-        if misfit:
-            yield _trial(variant, None, misfit)
-            continue
-        reading = next(readings)
-        seen = reading.attention if variant.condition == SWEEP else None
-        trial = {**_trial(variant, reading.reply), "logprob": reading.logprob, "attention": seen and _by_layer(seen)}
-        if variant.position is not None:
-            before = (seen.rendered if seen else model.render(variant.prompt)).spans[slot_name(variant.position)].start
-            trial["depth"] = before / trial["prompt_tokens"]
-        yield trial
-
-
-def _send(sweep: Sweep, variants: list[Variant]) -> Iterator[Trial]:
-    for trial in sweep.ask(map(_probe, variants)):
+def _ask(sweep: Sweep, variants: list[Variant]) -> Iterator[Trial]:
+    for trial in sweep.ask([_probe(variant) for variant in variants], _by_layer):
         depth = trial.pop("achieved_depth", None)
-        yield {**trial, "depth": depth, "attention": None}
+        yield {"attention": None, **trial, "depth": depth}
 
 
 def _probe(variant: Variant) -> Probe:
@@ -129,24 +107,11 @@ def _probe(variant: Variant) -> Probe:
     return Probe(variant.question, variant.prompt, f"gold at {at}", labels, (slot_name(at),))
 
 
-def _trial(variant: Variant, reply: Reply | None, misfit: DoesNotFit | None = None) -> Trial:
-    return {
-        "question": {**asdict(variant.question), "candidates": []},
-        "condition": variant.condition,
-        "position": variant.position,
-        "prompt_hash": digest(asdict(variant.prompt)),
-        "prompt_tokens": reply.usage.prompt if reply else misfit and misfit.tokens,
-        "logprob": None,
-        "attention": None,
-        "trace": Trace([Call(variant.prompt, reply, error=str(misfit) if misfit else None)]).to_dict(),
-    }
-
-
-def _by_layer(seen: "AttentionMap") -> dict[str, Any]:
+def _by_layer(seen: "AttentionMap", probe: Probe) -> dict[str, Any]:
     """Each block's mass in each layer, as the mean over heads, and the mass that even attention would give it."""
     weights, even = seen.weights[seen.layers].mean(1, dtype=float), seen.uniform()
     blocks = {
         name: {"mass": weights[:, at].sum(1).round(7).tolist(), "uniform": even[at].sum()}
         for name, at in seen.groups().items()
     }
-    return {"layers": seen.layers, "blocks": blocks}
+    return {"attention": {"layers": seen.layers, "blocks": blocks}}

@@ -5,9 +5,10 @@ that one prefill answers many questions. The items rotate through the depths, so
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, cycle, islice, product
+from numbers import Real
 from random import Random
 
 from ctxlab.caching.tokens import unscaled_tokens
@@ -19,6 +20,7 @@ from ctxlab.tasks.needles import Item
 
 NEEDLE_ONLY, NO_NEEDLE = "needle-only", "no-needle"
 MAX_LENGTH = 2_000_000
+_MOST_TOKENS = 2_000_000_000  # every trial keeps its prompt, so this is about 8 GB
 _RULES = Block("rules", "Answer the question from the text. Reply with the answer alone, in a few words.", "system")
 _MOST_GUESSES = 4  # at the amount of filler; on a hosted model each is a request
 
@@ -40,17 +42,25 @@ class Grid:
         distractors: bool | Sequence[bool],
         order: str | Sequence[str],
     ) -> "Grid":
-        switches = [distractors] if isinstance(distractors, bool) else list(distractors)
+        switches = list(distractors) if isinstance(distractors, Collection) else [distractors]
         orders = [order] if isinstance(order, str) else list(order)
-        if not len(lengths) or not all(length == int(length) and 1 <= length <= MAX_LENGTH for length in lengths):
-            raise InputError(f"The lengths are {list(lengths)}; give whole numbers of tokens, up to {MAX_LENGTH:,}.")
-        if not len(depths) or not all(0 <= depth <= 1 for depth in depths):
-            raise InputError(f"The depths are {list(depths)}; give fractions from 0 (the start) to 1 (the end).")
+        if not _all_within(lengths, 1, MAX_LENGTH) or any(length % 1 for length in lengths):
+            raise InputError(f"The lengths are {lengths!r}; list whole numbers of tokens, up to {MAX_LENGTH:,}.")
+        if not _all_within(depths, 0, 1):
+            raise InputError(f"The depths are {depths!r}; list fractions from 0 (the start) to 1 (the end).")
         if not switches or not all(isinstance(switch, bool) for switch in switches):
             raise InputError(f"distractors is {distractors!r}; give False, True, or (False, True) for both.")
         if not orders or not set(orders) <= set(ORDERS):
             raise InputError(f"The order of the filler is {order!r}; use 'coherent', 'shuffled', or both.")
         return cls(sorted(set(map(int, lengths))), sorted(set(map(float, depths))), *map(_once, (switches, orders)))
+
+    def check_size(self, questions: int) -> None:
+        tokens = questions * sum(self.lengths) * len(self.depths) * len(self.distractors) * len(self.orders)
+        if tokens > _MOST_TOKENS:
+            raise InputError(
+                f"These prompts come to {tokens:,} tokens, and a run holds at most {_MOST_TOKENS:,}. Ask for fewer "
+                "items, kinds of needle, depths or lengths."
+            )
 
 
 def plan(
@@ -171,6 +181,11 @@ def _name(item: Item) -> str:
 def _shared(items: Sequence[Item]) -> bool:
     """A breakpoint costs more than it saves if only one question reads the haystack."""
     return sum(len(item.questions) for item in items) > 1
+
+
+def _all_within(values: Sequence[float], least: float, most: float) -> bool:
+    is_listed = isinstance(values, Collection) and len(values) > 0
+    return is_listed and all(isinstance(value, Real) and least <= value <= most for value in values)
 
 
 def _once(values: list) -> list:

@@ -20,18 +20,24 @@ from ctxlab.plots.rot import ARM
 from ctxlab.plots.style import drawn
 from ctxlab.runs.runner import Trial
 from ctxlab.runs.stats import ALPHA
+from ctxlab.tasks.scoring import words
 
+_ACCURACY, _CHANGE = ("accuracy", "low", "high", "n"), ("change", "change_low", "change_high")
 _MEASURES = ("logprob", "needle_attention", "needle_vs_uniform")
 
 
 class RotResult(SweepResult):
     @cached_property
     def trials(self) -> pd.DataFrame:
-        """One row per prompt. `length` and `depth` are targets, met by `prompt_tokens` and `achieved_depth`."""
+        """One row per prompt. `length` and `depth` are targets, met by `prompt_tokens` and `achieved_depth`.
+
+        `recited` is how often the replies about the haystack's other items gave this item's answer unasked.
+        """
         floats = ("depth", "achieved_depth", "needle_attention", "needle_vs_uniform", "filler_passes")
         frame = self._table(_columns).astype(
             {"length": "Int64", "distractors": "boolean", **dict.fromkeys(floats, float)}
         )
+        frame.insert(frame.columns.get_loc("chance") + 1, "recited", _recited(frame))
         return frame.assign(depth_origin="measured" if self.manifest["model"]["kind"] == "local" else "estimated")
 
     @cached_property
@@ -44,26 +50,15 @@ class RotResult(SweepResult):
         for arm, trials, correct in self._arms():
             short, *longer = correct.columns
             for length, at in trials.groupby("length"):
-                row = {**arm, "length": length, "prompt_tokens": at["prompt_tokens"].mean(), **_accuracy(at)}
+                row = {**arm, "length": length, **at[["prompt_tokens", "recited"]].mean(), **_accuracy(at)}
                 if length != short:
                     change = intervals.difference(correct[length] - correct[short], ALPHA / len(longer))
-                    row |= dict(zip(("change", "change_low", "change_high"), astuple(change), strict=False))
+                    row |= dict(zip(_CHANGE, astuple(change), strict=False))
                 for measure in _MEASURES:
                     names = (measure, f"{measure}_low", f"{measure}_high")
                     row |= dict(zip(names, astuple(intervals.mean(at[measure])), strict=False))
                 rows.append(row)
-        columns = [
-            *ARM,
-            "length",
-            "prompt_tokens",
-            "accuracy",
-            "low",
-            "high",
-            "n",
-            "change",
-            "change_low",
-            "change_high",
-        ]
+        columns = [*ARM, "length", "prompt_tokens", *_ACCURACY, *_CHANGE, "recited"]
         columns += [measure + end for measure in _MEASURES for end in ("", "_low", "_high")]
         return pd.DataFrame(rows, columns=columns).assign(**self._labels)
 
@@ -92,9 +87,7 @@ class RotResult(SweepResult):
             {"needle": needle, "condition": condition, **_accuracy(trials)}
             for (needle, condition), trials in controls.groupby(["needle", "condition"], sort=False)
         ]
-        return pd.DataFrame(rows, columns=["needle", "condition", "accuracy", "low", "high", "n"]).assign(
-            **self._labels
-        )
+        return pd.DataFrame(rows, columns=["needle", "condition", *_ACCURACY]).assign(**self._labels)
 
     @cached_property
     def effective_length(self) -> pd.DataFrame:
@@ -103,10 +96,11 @@ class RotResult(SweepResult):
         With 95% confidence it is `at_least` one length and `below` another; a bound that is not shown is missing.
         """
         blind = self.controls[self.controls["condition"] == NO_NEEDLE].set_index("needle")["accuracy"].fillna(0)
-        rows = [
-            {**arm, **effective_length(correct, max(blind.get(arm["needle"], 0), trials["chance"].max()))}
-            for arm, trials, correct in self._arms()
-        ]
+        rows = []
+        for arm, trials, correct in self._arms():
+            recited = trials.loc[trials["length"] == correct.columns[0], "recited"].fillna(0).mean()
+            guessed = max(blind.get(arm["needle"], 0), trials["chance"].max(), recited)
+            rows.append({**arm, **effective_length(correct, guessed)})
         frame = pd.DataFrame(rows, columns=[*ARM, "short_accuracy", "tokens", "at_least", "below", "verdict"])
         return frame.astype(dict.fromkeys(("tokens", "at_least", "below"), "Int64")).assign(**self._labels)
 
@@ -144,5 +138,17 @@ def _columns(trial: Trial) -> dict[str, Any]:
     }
 
 
+def _recited(trials: pd.DataFrame) -> pd.Series:
+    """A model that reads out planted sentences whatever it is asked is right this often without having looked."""
+    shares = {}
+    answered = trials[(trials["condition"] == SWEEP) & trials["correct"].notna()]
+    for _, haystack in answered.groupby([*ARM, "length", "haystack"]):
+        said = {row: set(words(reply)) for row, reply in haystack["reply"].items()}
+        for row, answer in haystack["answer"].items():
+            others = [answer.casefold() in reply for other, reply in said.items() if other != row]
+            shares[row] = sum(others) / len(others) if others else None
+    return pd.Series(shares, trials.index, dtype=float)
+
+
 def _accuracy(trials: pd.DataFrame) -> dict[str, Any]:
-    return dict(zip(("accuracy", "low", "high", "n"), astuple(intervals.rate(trials["correct"])), strict=True))
+    return dict(zip(_ACCURACY, astuple(intervals.rate(trials["correct"])), strict=True))

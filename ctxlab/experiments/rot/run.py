@@ -56,6 +56,7 @@ def rot(
     """
     grid, scorer = Grid.checked(lengths, depths, distractors, order), find_scorer(scorer)
     kinds = needles.replace(",", " ").split() if isinstance(needles, str) else list(needles)
+    grid.check_size(items * len(kinds))
     source = knowledge_base(_BUILT_IN_ARTICLES) if filler is None else load(corpus=filler)
     text = Filler(source)
     sets = item_sets(kinds, items, together, text.words, seed)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ctxlab.experiments.rot.result import RotResult
 
 _LENGTH_MISS, _DEPTH_MISS = 0.1, 0.1  # how far a target may be missed without a note
+_RECITED = 0.02
 
 
 def write_up(result: "RotResult") -> Report:
@@ -103,6 +104,11 @@ def _notes(result: "RotResult", sweep: pd.DataFrame) -> list[str]:
         notes.append(f"A cell's mean length is up to {miss:.0%} from its target; see prompt_tokens.")
     if (miss := (cells["achieved_depth"] - cells["depth"]).abs().max()) > _DEPTH_MISS:
         notes.append(f"A cell's mean depth is up to {miss:.2f} from its target; see achieved_depth.")
+    if (recited := result.summary["recited"].max()) >= _RECITED:
+        notes.append(
+            f"The model recites needles that it was not asked about, which alone would score up to {recited:.0%}; "
+            "see recited. With together=1 there is no other item to recite."
+        )
     if result.is_billed:
         notes.append("Lengths are the service's own counts. Depths are estimated from the text.")
     return notes
