@@ -4,7 +4,21 @@ import sys
 
 import typer
 
-from ctxlab.cli import attribution, audit, compare, conversation, data, fanout, lab, position, replay, reuse, rot, tune
+from ctxlab.cli import (
+    attribution,
+    audit,
+    claims,
+    compare,
+    conversation,
+    data,
+    fanout,
+    lab,
+    position,
+    replay,
+    reuse,
+    rot,
+    tune,
+)
 from ctxlab.core import CtxlabError
 
 app = typer.Typer(
@@ -23,6 +37,8 @@ for command in (
     compare.compare,
     conversation.conversation,
     fanout.fanout,
+    claims.claims,
+    claims.ledger,
     tune.tune,
     replay.replay,
     reuse.reuse,

@@ -46,8 +46,13 @@ class Ask:
     item: str = ""
     local_tokens: int = READER_TOKENS
     scripted: bool = False
-    prompt: Prompt | None = None  # if the strategy sends this alone
-    reply: Reply | None = None  # to `prompt`, if it was decoded in a batch
+    prompts: tuple[Prompt, ...] = ()  # if they are fixed in advance
+    reply: Reply | None = None  # to its only prompt, if that was decoded in a batch
+
+    @property
+    def stream(self) -> str:
+        """Which trials share a hosted cache: an arm's, or a fixed context's, between whose arms no cost is compared."""
+        return self.context if self.prompts and self.context else self.arm
 
     def plan(self, seed: int) -> Plan:
         return Plan(self.arm, self.strategy, self.question, 0, self.corpus, seed)
@@ -79,6 +84,10 @@ class Talk:
 
     arm: str
     played: stage.Plan
+
+    @property
+    def stream(self) -> str:
+        return self.arm
 
     def key(self, main: Recorder, seed: int) -> str:
         on, conversation = self.played.stage, self.played.conversation
@@ -171,7 +180,7 @@ def sent(arm: str, question: Question, *prompts: Prompt, **settings: Any) -> Ask
             yield [model.generate(prompt) for prompt in prompts][-1]
 
     texts = [[(block.role, block.text, block.cache) for block in prompt] for prompt in prompts]
-    return Ask(arm, question, send, digest(texts), prompt=prompts[0] if len(prompts) == 1 else None, **settings)
+    return Ask(arm, question, send, digest(texts), prompts=prompts, **settings)
 
 
 def on_shared(arm: str, questions: Sequence[Question], documents: Sequence[Document], context: str) -> list[Ask]:

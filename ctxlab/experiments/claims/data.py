@@ -17,7 +17,9 @@ def with_evidence(dataset: Dataset, chunk_chars: int | None) -> Dataset:
         usable = [replace(question, gold=(gold.id,)) for question in usable if (gold := passages.gold(question))]
     pieces, questions = chunked(dataset, chunk_chars), []
     for question in usable:
-        if question.gold and (groups := evidence_groups(question, pieces)):
+        if chunk_chars is None and len(question.gold) == question.hops:
+            questions.append(question)
+        elif question.gold and (groups := evidence_groups(question, pieces)):
             gold = tuple(_best(group, groups, question).id for group in groups)
             near = tuple(piece.id for name in question.candidates for piece in pieces.get(name, ()))
             questions.append(replace(question, gold=gold, candidates=near))

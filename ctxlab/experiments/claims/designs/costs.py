@@ -7,9 +7,10 @@ from ctxlab.core.text import digest
 from ctxlab.experiments.claims.cases import Ask, Design, Setup, sent
 from ctxlab.experiments.fanout.design import document_sets
 from ctxlab.experiments.reuse.scenarios import scenarios
+from ctxlab.strategies.blocks import document_text
 from ctxlab.strategies.controls import stuffed
 from ctxlab.strategies.fan_out import fan_out
-from ctxlab.tasks.dataset import Question
+from ctxlab.tasks.dataset import Document, Question
 from ctxlab.tasks.task import Corpus
 
 _ARMS = {
@@ -36,7 +37,8 @@ def volatility(setup: Setup, questions: int) -> Design:
         rng = setup.rng("volatility", number)
         requests = rng.sample(texts, min(len(texts), rng.randint(_FEWEST_REQUESTS, _MOST_REQUESTS)))
         visit = Question(f"visit {number}", requests[0])
-        for each in scenarios(rng.sample(documents, size), requests, setup.seed):
+        manual = Document("manual", "\n\n".join(map(document_text, rng.sample(documents, size))))
+        for each in scenarios([manual], requests, setup.seed):
             if each.variant not in _ARMS:
                 break
             cases.append(sent(_ARMS[each.variant], visit, *each.prompts, scripted=True))

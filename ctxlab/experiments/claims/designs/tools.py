@@ -44,7 +44,7 @@ def jit_cost(setup: Setup, questions: int) -> Design:
 
 
 def jit_cache(setup: Setup, questions: int) -> Design:
-    """The loop's steps are scripted, so that any model makes them. The model reads each prompt, and reports its reuse."""
+    """The steps are scripted, so that any model makes them. The model reads each prompt, and reports its reuse."""
     spine = 0
     if setup.model.is_hosted:  # below its minimum Claude caches nothing, whatever the blocks are
         spine = replace(setup, long_tokens=2 * _LARGEST_CACHE_MINIMUM).documents_that_fit(10**6, least=1)
