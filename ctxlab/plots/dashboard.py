@@ -23,7 +23,7 @@ def overview(arms: pd.DataFrame, counts: pd.DataFrame, unscored: Collection[str]
     arms = arms.assign(strategy=[one_line(arm, 24) for arm in arms["arm"]])
     lower = 0.9 + 0.26 * len(arms)
     figure = new_figure(10, 4.2 + lower)
-    (cost, why), (hits, latency) = figure.subplots(2, 2, height_ratios=[3.2, lower])
+    (cost, why), (hits, latency) = figure.subplots(2, 2, height_ratios=[3.2, lower], gridspec_kw={"hspace": 0.08})
     if len(priced := arms.dropna(subset=["accuracy", "cost_usd"])):
         compare.accuracy_against_cost(priced, cost)
         cost.set(xlabel=cost.get_xlabel().replace("questions", per), ylabel=f"{score}, with 95% interval")

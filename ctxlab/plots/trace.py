@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from ctxlab.core.display import one_line
 from ctxlab.plots.style import BLUE, GREY, INK, ORANGE, PURPLE, RED, literal, new_figure, prepare
@@ -30,7 +30,7 @@ def overview(calls: pd.DataFrame, index: int, blocks: pd.DataFrame) -> Figure:
     _window(axes[0], shown, f"The window of call {index}{part}")
     if looked:
         axes[1].barh(range(len(shown)), shown["attention"].fillna(0), 0.65, color=PURPLE)
-        axes[1].xaxis.set_major_formatter(PercentFormatter(1))
+        axes[1].xaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
         _dress(axes[1], "Where the model looked", "Share of the reply's attention")
     return figure
 
@@ -71,13 +71,14 @@ def _lanes(ax: Axes, calls: pd.DataFrame, index: int) -> None:
 
 
 def _window(ax: Axes, blocks: pd.DataFrame, title: str) -> None:
-    rows, (tokens, cached) = range(len(blocks)), (blocks[name].fillna(0).astype(int) for name in ("tokens", "cached"))
-    ax.barh(rows, cached, 0.65, color=BLUE)
-    ax.barh(rows, tokens - cached, 0.65, left=cached, color=GREY)
+    tokens, cached, written = (blocks[name].fillna(0).astype(int) for name in ("tokens", "cached", "written"))
+    rows, rest = range(len(blocks)), GREY if blocks["cached"].notna().any() else _PALE
+    for length, colour in ((tokens, rest), (cached + written, ORANGE), (cached, BLUE)):
+        ax.barh(rows, length, 0.65, color=colour)
     names = [_SIGNS.get(change, "") + one_line(str(name), 32) for name, change in blocks["change"].items()]
     ax.set_yticks(rows, list(map(literal, names)), size=8.5)
     ax.set(xlim=(0, 1.05 * max(1, tokens.max())), ylim=(len(blocks) - 0.4, -0.6))
-    _dress(ax, title, f"Tokens, {blocks['counts'].iloc[0]}; blue was read from the cache")
+    _dress(ax, title, f"Tokens, {blocks['counts'].iloc[0]}")
 
 
 def _dress(ax: Axes, title: str, label: str) -> None:

@@ -125,6 +125,7 @@ def test_filters_and_the_open_failure_can_be_set_and_read():
     board.failure = "jit/q2/1"
     assert board.trace is result.trace("jit", "q2", 1)
     assert (board.index, board.call.reply.stop) == (1, "cut_off")
+    assert board._overview["origin"] == "simulated"
     with pytest.raises(InputError, match="no arm 'jet'; use one of None, 'closed-book', 'jit'"):
         board.arm = "jet"
     board.failure = None

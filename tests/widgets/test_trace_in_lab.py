@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.widgets.lab import ROOT
+from tests.widgets.lab import PATIENCE_SECONDS, ROOT
 from tests.widgets.scripted_runs import AWKWARD
 
 expect = pytest.importorskip("playwright.sync_api", reason="the browser tests need playwright").expect
@@ -47,6 +47,8 @@ def test_stepping_through_a_trace(lab):
     lab.expect("viewer.index", 0)
     lab.execute("viewer.index = 1")
     expect(tile["window"]).to_have_text("100 tokens")
+    boxes = [widget.locator(name).bounding_box() for name in (".cl-lane-cursor", ".cl-ticks span:text-is('1')")]
+    assert boxes[0]["x"] + boxes[0]["width"] / 2 == pytest.approx(boxes[1]["x"] + boxes[1]["width"] / 2, abs=2)
 
 
 def test_attention_shades_the_text(lab):
@@ -97,5 +99,25 @@ def test_the_dashboard_fills_in_while_another_process_runs(lab, tmp_path):
         run.communicate("Pass.\nPass.\n")
     expect(widget.locator(".cl-state")).to_have_text("3 trials")
     expect(widget.locator(".cl-failure")).to_have_count(3)
+    expect(widget.locator(".cl-passage.reply")).to_contain_text("No idea.")
+    lab.execute("board.close()")
+
+
+def test_a_failure_can_be_opened_while_the_run_keeps_the_kernel_busy(lab, tmp_path):
+    widget = lab.show(f"{SETUP}board = cl.dashboard({str(tmp_path)!r})\nboard")
+    code = f"""
+import threading
+clicked, replies = threading.Event(), iter(["No idea.", "Pass."])
+board.observe(lambda _: clicked.set(), "failure")
+def respond(_):
+    reply = next(replies)
+    assert reply != "Pass." or clicked.wait({PATIENCE_SECONDS})
+    return reply
+comparison(respond, strategies="aot", questions=2, out={str(tmp_path)!r})"""
+    start = "code => void jupyterapp.shell.currentWidget.sessionContext.session.kernel.requestExecute({code})"
+    lab.page.evaluate(start, code)
+    widget.get_by_text("1 of 2 trials so far").wait_for()
+    widget.locator(".cl-failure").click()
+    expect(widget.locator(".cl-state")).to_have_text("2 trials")
     expect(widget.locator(".cl-passage.reply")).to_contain_text("No idea.")
     lab.execute("board.close()")

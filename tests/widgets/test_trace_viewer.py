@@ -79,6 +79,7 @@ def test_tokens_and_cached_tokens_are_counted_by_the_model_that_made_the_call(lo
     assert blocks["tokens"].drop("(template)").to_dict() == sizes
     assert blocks["cached"].drop("(template)").to_dict() == {"rules": 9, "note": len("The code is "), "question": 0}
     assert blocks[["tokens", "cached"]].sum().tolist() == [trace[1].reply.usage.prompt, trace[1].reply.usage.cache_read]
+    assert blocks["written"].sum() == trace[1].reply.usage.cache_write > 0
     assert set(blocks["counts"]) == {"measured"}
     assert set(cl.trace_viewer(trace, index=1).blocks["counts"]) == {"estimated"}
 

@@ -74,6 +74,7 @@ def read_board(result: object) -> Board:
 def _comparison(result: CompareResult) -> Board:
     trials = result.trials
     repeats = trials["repeat"].map(lambda repeat: f"/{repeat}" if repeat else "")
+    trials = trials.assign(answer=trials["answer"].where(trials["answerable"], "(unanswerable)"))
     answers = _questions(trials, trials["strategy"], trials["question_id"] + repeats)
     return Board(result, _arms(result.summary.rename(columns={"strategy": "arm"})), answers)
 

@@ -31,7 +31,7 @@ def labels(arm: Mapping[Any, Any]) -> dict[str, str]:
 def caption(board: Board) -> str:
     first = board.arms.iloc[0]
     return (
-        f"Brackets and bars are 95% intervals. Cost is per 1,000 {board.cost_per}, {first['cost_origin']} on "
+        f"Brackets and whiskers are 95% intervals. Cost is per 1,000 {board.cost_per}, {first['cost_origin']} on "
         f"{first['cost_model']}. Cache hits and latency ({board.latency_of}) are {first['origin']} on {first['model']}."
     )
 

@@ -173,7 +173,7 @@ class Dashboard(TracePanel):
             if change or trace != self.trace:  # a new trial elsewhere must not move the reader
                 self._opened = pages.opened(row)
                 try:
-                    self._open(trace, int(row["call"]))
+                    self._open(trace, int(row["call"]), self._shown.arms["origin"].iloc[0])
                 except InputError as too_long:
                     self._open(None)
                     self.trace, self._opened = trace, pages.opened(row) | {"error": str(too_long)}

@@ -23,6 +23,7 @@ function costChart(board, selected, choose) {
   const [right, bottom] = [PLOT.width - PLOT.right, PLOT.height - PLOT.bottom];
   const x = (cost) => PLOT.left + scale.share(cost) * (right - PLOT.left);
   const y = (share) => bottom - 6 - share * (bottom - 6 - PLOT.top);
+  const tickLabel = (cost) => `$${cost.toLocaleString("en-US", { minimumFractionDigits: scale.ticks.every(Number.isInteger) ? 0 : 2, maximumFractionDigits: 6 })}`;
   const taken = arms.map((arm) => ({ x: x(arm.cost) - 5, y: y(arm.accuracy), width: 10 }));
   const whiskers = arms.map((arm) => ({ x: x(arm.cost), from: y(arm.high), to: y(arm.low) }));
 
@@ -50,7 +51,7 @@ function costChart(board, selected, choose) {
     "svg.cl-scatter",
     { viewBox: `0 0 ${PLOT.width} ${PLOT.height}`, role: "img", "aria-label": `${board.score} against cost; the table has the same numbers` },
     [0, 0.25, 0.5, 0.75, 1].map((share) => [svg("line.grid", { x1: PLOT.left, x2: right, y1: y(share), y2: y(share) }), svg("text", { x: PLOT.left - 6, y: y(share) + 4, "text-anchor": "end" }, percent(share))]),
-    scale.ticks.map((cost) => svg("text", { x: x(cost), y: bottom + 14, "text-anchor": "middle" }, `$${Number(cost.toPrecision(3)).toLocaleString("en-US", { maximumFractionDigits: 6 })}`)),
+    scale.ticks.map((cost) => svg("text", { x: x(cost), y: bottom + 14, "text-anchor": "middle" }, tickLabel(cost))),
     svg("text", { x: (PLOT.left + right) / 2, y: PLOT.height - 4, "text-anchor": "middle" }, board.costUnit + (scale.isLog ? ", log scale" : "")),
     arms.map((arm) => group(arm, svg("path.interval", { d: `M${x(arm.cost) - 3} ${y(arm.low)}h6m-3 0V${y(arm.high)}m-3 0h6` }))),
     arms.map((arm) => group(arm, label(arm), svg("circle", { cx: x(arm.cost), cy: y(arm.accuracy), r: 4.5 }))),

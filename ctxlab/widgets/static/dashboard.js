@@ -17,6 +17,12 @@ function render({ model, el }) {
     if (place) [...root.querySelectorAll("[data-focus]")].find((node) => node.dataset.focus === place)?.focus({ preventScroll: true });
   };
 
+  let clicked = null;
+  function choose(key) {
+    clicked = key === model.get("failure") ? null : key;
+    save(model, { failure: clicked });
+  }
+
   function step(event) {
     const by = { ArrowUp: -1, ArrowDown: 1 }[event.key];
     if (!by) return;
@@ -54,7 +60,7 @@ function render({ model, el }) {
     const clear = h("button.cl-button", { title: "Show every failure", onclick: () => save(model, { arm: null, cause: null }) }, h("span.cl-clip", {}, page.filter), "✕");
     fill(
       filters,
-      h(".cl-heading", {}, `${fixed(page.count)} failure${page.count === 1 ? "" : "s"}`),
+      h(".cl-heading", {}, counted(page.count, "failure")),
       page.filter ? clear : page.count > 0 && h("span.cl-note", {}, "Select one to open its trace"),
       h(".cl-spacer"),
       page.count > page.size && [h("span.cl-note", {}, `${fixed(page.start + 1)}–${fixed(page.start + page.rows.length)}`), turn("‹", "Earlier failures", page.start - page.size), turn("›", "Later failures", page.start + page.size)],
@@ -62,7 +68,7 @@ function render({ model, el }) {
     const row = (failure) =>
       h(
         ".cl-failure",
-        { role: "option", "aria-selected": failure.key === model.get("failure"), onclick: () => save(model, { failure: failure.key === model.get("failure") ? null : failure.key }) },
+        { role: "option", "aria-selected": failure.key === model.get("failure"), onclick: () => choose(failure.key) },
         h("span.cl-clip", { title: failure.arm }, failure.arm),
         h("span.cl-clip", { title: failure.question }, failure.question),
         h("span.cl-clip.cl-note", { title: failure.cause }, h("i.cl-swatch", { style: { "--hue": failure.colour } }), failure.cause),
@@ -82,6 +88,8 @@ function render({ model, el }) {
       h("dl", {}, fact("Question", failure.question), fact("Expected", failure.answer), fact("Reply", failure.reply)),
       failure.error && h(".cl-error", {}, failure.error),
     );
+    if (clicked) opened.scrollIntoView({ block: "nearest" }); // or a click could seem to have done nothing
+    clicked = null;
     requestAnimationFrame(() => reveal(list, list.querySelector("[aria-selected=true]")));
   }
 

@@ -1,7 +1,7 @@
 // Every call of a trace as a bar, in the lane that made it. All lanes share one scale.
 
 const TOKEN_KINDS = { read: "read from the cache", written: "written to it", uncached: "uncached", scripted: "scripted, no model call" };
-const FEWEST_SLOTS = 12; // so that a short trace does not get huge bars
+const FEWEST_SLOTS = 8; // so that a short trace does not get huge bars
 
 /** `choose(index)` is called as the pointer presses or drags. */
 function createLanes(trace, choose) {
@@ -79,13 +79,13 @@ function createLanes(trace, choose) {
     shown.has("rewrite") && h("span", {}, h("i.rewrite", {}, "▼"), " earlier text changed"),
     shown.has("failed") && h("span", {}, h("i.failed", {}, "✕"), " no reply"),
   );
-  const node = h(".cl-timeline", {}, slider, h(".cl-ticks.cl-note", {}, ticks), legend);
+  const node = h(".cl-timeline", {}, slider, h(".cl-ticks.cl-note", {}, h("", {}, ticks)), legend);
 
   function show(index) {
     cursor.style.left = along(index);
     slider.setAttribute("aria-valuenow", index);
     for (const [lane, row] of lanes) row.classList.toggle("selected", lane === trace.lane[index]);
-    reveal(slider, lanes.get(trace.lane[index]));
+    requestAnimationFrame(() => reveal(slider, lanes.get(trace.lane[index])));
   }
   return { node, show };
 }

@@ -1,6 +1,7 @@
 // One call of a trace: its readings, its window block by block, the text of one block, and the reply.
 
 const CHANGE_SIGNS = { same: "", added: "+", edited: "✎", moved: "↕", removed: "−" };
+const counted = (count, noun) => `${fixed(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 function createTracePanel(model) {
   let [trace, lanes] = [null, null];
@@ -86,15 +87,16 @@ function callTiles(call) {
   const where = call.firstChange && (call.onlyGrew ? "appended, so the prefix holds" : `first at ${call.firstChange}`);
   return [
     tile("window", "Window", known(call.tokens) ? `${fixed(call.tokens)} tokens` : "–", known(call.growth) && `${signed(call.growth)} since call ${call.before}`),
-    tile("cache", "From the cache", call.hitRate ?? "–", usage ? `${fixed(usage.cache_read)} read · ${fixed(usage.cache_write)} written · ${fixed(usage.input)} uncached` : "no usage was reported"),
+    tile("cache", "From the cache", call.hitRate ?? "–", usage ? `${fixed(usage.cache_read)} read · ${fixed(usage.cache_write)} written · ${fixed(usage.input)} uncached` : call.answered ? "no model was called" : "no usage was reported"),
     tile("changes", since, call.before === null ? "New window" : changes.join(", ") || "Nothing", where),
   ];
 }
 
 function blockRow(row, call, looked, chosen, onclick) {
   const share = (value, most) => ({ width: `${(100 * value) / (most || 1)}%` });
-  const cached = known(row.cached) ? `, ${fixed(row.cached)} from the cache` : "";
-  const size = known(row.tokens) && [h("i.read", { style: share(row.cached ?? 0, call.mostTokens) }), h("i.unread", { style: share(row.tokens - (row.cached ?? 0), call.mostTokens) })];
+  const cached = known(row.cached) ? `: ${fixed(row.cached)} read from the cache, ${fixed(row.written)} written` : "";
+  const parts = known(row.cached) ? { read: row.cached, written: row.written, uncached: row.tokens - row.cached - row.written } : { scripted: row.tokens };
+  const size = known(row.tokens) && Object.entries(parts).map(([kind, tokens]) => h(`i.${kind}`, { style: share(tokens, call.mostTokens) }));
   const gone = row.change === "removed";
   return h(
     `.cl-row.${row.change}`,
@@ -114,12 +116,12 @@ function blockText({ block, role, change, characters, pieces }) {
     if (!known(mark)) return mark && text ? h(mark, {}, text) : text;
     return h("span.cl-shade", { title: percent(mark, 2), style: { "--amount": percent(0.7 * (mark / (most || 1))) } }, text);
   };
-  const facts = [role, change !== "same" && change, `${fixed(characters)} characters`].filter(Boolean).join(" · ");
+  const facts = [role, change !== "same" && change, known(characters) ? counted(characters, "character") : "text not saved"].filter(Boolean).join(" · ");
   return h(".cl-passage.block", {}, h("header", {}, h("b.cl-clip", {}, block), h("span.cl-note", {}, facts)), h(".cl-text", { tabindex: 0 }, pieces.map(piece)));
 }
 
 function replyText({ reply, ending, usage, seconds, answered }) {
-  const facts = [ending, usage && `${fixed(usage.output)} tokens`, known(seconds) && `${fixed(seconds, 2)} s`].filter(Boolean).join(" · ");
+  const facts = [ending, usage && counted(usage.output, "token"), known(seconds) && `${fixed(seconds, 2)} s`].filter(Boolean).join(" · ");
   return h(
     ".cl-passage.reply",
     { class: answered ? "" : "missing" },

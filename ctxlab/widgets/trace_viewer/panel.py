@@ -58,7 +58,8 @@ class TracePanel(Widget):
         with self._lock:  # the page's messages can arrive on another thread than a cell's or a run's
             super().set_state(sync_data)
 
-    def _open(self, trace: Trace | None, index: int = 0) -> None:
+    def _open(self, trace: Trace | None, index: int = 0, origin: str | None = None) -> None:
+        """`origin` is measured or simulated, where a run's manifest says which."""
         if trace and len(trace) > MOST_CALLS:
             raise InputError(
                 f"The trace has {len(trace):,} calls, and the viewer shows up to {MOST_CALLS:,}. "
@@ -66,7 +67,7 @@ class TracePanel(Widget):
             )
         with self._lock:
             self.trace, self._steps, self._windows = trace, read_steps(trace.calls if trace else []), {}
-            self._overview = _overview(call_table(self._steps)) if self._steps else None
+            self._overview = _overview(call_table(self._steps), origin) if self._steps else None
             self.index = index if self._steps else 0
             self._moved()
 
@@ -136,13 +137,13 @@ class TracePanel(Widget):
                 self._show()
 
 
-def _overview(calls: pd.DataFrame) -> dict[str, Any]:
+def _overview(calls: pd.DataFrame, origin: str | None) -> dict[str, Any]:
     """Columns of small numbers, so that thousands of calls stay light."""
     (lane, lanes), (ending, endings) = calls["lane"].factorize(), calls["ending"].factorize()
     counts = calls[["tokens", "cache_read", "cache_write"]]
     return {
         "model": one_line(calls["model"].iloc[0], 120),
-        "origin": calls["origin"].iloc[0],
+        "origin": origin or calls["origin"].iloc[0],
         "lanes": [one_line(name, 30) for name in lanes],
         "endings": list(endings),
         "lane": lane.tolist(),

@@ -1,14 +1,15 @@
 """How a call's tokens, and those that it read from a cache, divide among its blocks."""
 
+import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby
 from typing import TYPE_CHECKING
 
 from ctxlab.caching.tokens import FRAME_TOKENS, Sizes, unscaled_tokens
-from ctxlab.core import CtxlabError
+from ctxlab.core import CtxlabError, Usage
 from ctxlab.core.prompt import shown_text
 from ctxlab.widgets.trace_viewer.steps import Step, tools_text
 
@@ -25,6 +26,7 @@ class Division:
 
     tokens: Mapping[str, int] = field(default_factory=dict)
     cached: Mapping[str, int] = field(default_factory=dict)
+    written: Mapping[str, int] = field(default_factory=dict)  # to the cache
     is_counted: bool = False  # by the model's own tokenizer, rather than estimated
 
 
@@ -32,22 +34,35 @@ def divide(step: Step, before: Step | None, model: "LocalModel | None") -> Divis
     if not step.tokens or not step.has_text:
         return Division()
     # A call that the server compacted was read in several passes, whose cache figures are reported as one.
-    read = step.usage.cache_read if step.usage and step.usage.prompt == step.tokens else None
+    usage = step.usage if step.usage and step.usage.prompt == step.tokens else None
     if model and (not step.usage or wrote(model, step)):
         with suppress(CtxlabError):
             if len(owners := model.render(step.call.prompt).owners) == step.tokens:
-                names = [TEMPLATE, *(block.name for block in step.blocks)]
-                everywhere, in_prefix = (Counter(o or TEMPLATE for o in part) for part in (owners, owners[: read or 0]))
-                cached = {} if read is None else {name: in_prefix[name] for name in names}
-                return Division({name: everywhere[name] for name in names}, cached, is_counted=True)
-    return _estimated(step, before, read)
+                runs = [(owner or TEMPLATE, len(list(run))) for owner, run in groupby(owners)]
+                return _division([*runs, *((block.name, 0) for block in step.blocks)], usage, is_counted=True)
+    return _division(_estimated(step, before, usage.cache_read if usage else 0), usage, is_counted=False)
+
+
+def _division(runs: Sequence[tuple[str, int]], usage: Usage | None, is_counted: bool) -> Division:
+    """`runs` are the prompt's stretches in order, each with its owner and size. Reads come first, and then writes."""
+
+    def between(first: int, last: float) -> dict[str, int]:
+        counts: Counter[str] = Counter()
+        for (name, size), stop in zip(runs, accumulate(size for _, size in runs), strict=True):
+            counts[name] += max(0, int(min(stop, last)) - max(stop - size, first))
+        return dict(counts)
+
+    if usage is None:
+        return Division(between(0, math.inf), is_counted=is_counted)
+    read, written = usage.cache_read, usage.cache_read + usage.cache_write
+    return Division(between(0, math.inf), between(0, read), between(read, written), is_counted)
 
 
 def wrote(model: "LocalModel", step: Step) -> bool:
     return bool(step.call.reply and step.call.reply.model == model.name)
 
 
-def _estimated(step: Step, before: Step | None, read: int | None) -> Division:
+def _estimated(step: Step, before: Step | None, read: int) -> list[tuple[str, int]]:
     """The measured total, shared out by length between the points that are known.
 
     Those are the last call's total, if the prompt only grew, and the end of a cached prefix that stops at a block.
@@ -67,9 +82,7 @@ def _estimated(step: Step, before: Step | None, read: int | None) -> Division:
         miss, depth = min((abs(sizes[depth] - read), depth) for depth in range(1, len(texts)))
         if miss <= _SLACK_TOKENS or (on_claude and miss < sizes.total - read):  # Claude reads whole blocks
             sizes = Sizes(estimates, [known[0], (depth, read), *known[1:]])
-    spans = dict(zip(texts, pairwise(sizes[depth] for depth in range(len(texts) + 1)), strict=True))
-    cached = {} if read is None else {name: max(0, min(stop, read) - start) for name, (start, stop) in spans.items()}
-    return Division({name: stop - start for name, (start, stop) in spans.items()}, cached)
+    return [(name, sizes[depth + 1] - sizes[depth]) for depth, name in enumerate(texts)]
 
 
 def _only_grew(before: Step, step: Step) -> bool:

@@ -31,7 +31,7 @@ class TraceViewer(TracePanel):
         blocks = window.table(self.attention).drop(columns="counts").dropna(axis=1, how="all")
         blocks = blocks.rename(index=lambda name: one_line(name, 40)).astype(object).fillna("")
         lines = [
-            f"Call {self.index} of 0 to {len(calls) - 1}, lane {one_line(window.step.call.lane, 40)} "
+            f"Call {self.index}, lane {one_line(window.step.call.lane, 40)}, in a trace of {len(calls):,} "
             f"({calls['model'].iloc[0]}, {calls['origin'].iloc[0]})",
             blocks.to_string(max_rows=20, float_format="{:.3f}".format),
             f"{window.step.ending.capitalize()}: {one_line(window.reply_text, 300)}",

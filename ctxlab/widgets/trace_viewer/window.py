@@ -18,6 +18,7 @@ from ctxlab.widgets.trace_viewer.steps import SCRIPTED, Step
 if TYPE_CHECKING:
     from ctxlab.models.local.model import LocalModel
 
+_COUNTS = ("tokens", "cached", "written")
 _ROWS_A_PAGE = 60
 _TEXT_CHARACTERS = 8_000
 _CONTEXT_CHARACTERS = 400  # of what comes before an edit
@@ -46,9 +47,9 @@ class Window:
                 self._why_no_look = explain(error)
 
     def table(self, attention: bool) -> pd.DataFrame:
-        columns = ["block", "role", "change", "tokens", "cached", "attention"]
+        columns = ["block", "role", "change", *_COUNTS, "attention"]
         frame = pd.DataFrame([self._numbers(row, attention) for row in self.rows], columns=columns)
-        frame = frame.astype({"tokens": "Int64", "cached": "Int64", "attention": float}).set_index("block")
+        frame = frame.astype({**dict.fromkeys(_COUNTS, "Int64"), "attention": float}).set_index("block")
         return frame.assign(counts="measured" if self.division.is_counted else "estimated")
 
     def page(self, block: str | None, start: int | None, attention: bool) -> dict[str, Any]:
@@ -120,7 +121,7 @@ class Window:
     def _numbers(self, row: Row, attention: bool) -> dict[str, Any]:
         numbers: dict[str, Any] = {"block": row.name, "role": row.role, "change": row.change}
         if row.change != REMOVED:
-            numbers |= {"tokens": self.division.tokens.get(row.name), "cached": self.division.cached.get(row.name)}
+            numbers |= {name: getattr(self.division, name).get(row.name) for name in _COUNTS}
             if attention and self._look and row.name != TOOLS:
                 numbers["attention"] = self._look.mass.get(row.name)
         return numbers
@@ -142,7 +143,8 @@ class Window:
                 pieces.append((text, round(weight, 6)))
         elif row.was is not None:
             pieces = _edit(row.was, row.text)
-        facts = {"block": one_line(row.name, 80), "role": row.role, "change": row.change, "characters": len(row.text)}
+        characters = len(row.text) if row.text or self.step.has_text else None
+        facts = {"block": one_line(row.name, 80), "role": row.role, "change": row.change, "characters": characters}
         return {**facts, "pieces": [(clip(text, _TEXT_CHARACTERS), mark) for text, mark in pieces]}
 
 
