@@ -1,6 +1,5 @@
-"""Read many prompts on a local model, decoding several at once wherever that is faster."""
+"""Read many prompts on a local model, decoding several at once: a step costs little more for many than for one."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -21,12 +20,9 @@ class Limits:
 
     prompts: int
     tokens: int  # estimated, with every prompt padded to the longest
-    longest: float  # a longer prompt is decoded alone
 
 
-# On a CPU, a step on a long prompt is spent reading its keys, which a batch does not share. Alone, it takes fewer
-# steps, since tokens are then drafted from the prompt.
-CPU_LIMITS, GPU_LIMITS = Limits(16, 32_000, 3000), Limits(64, 256_000, math.inf)
+CPU_LIMITS, GPU_LIMITS = Limits(16, 32_000), Limits(64, 256_000)
 
 
 def limits_of(model: "LocalModel") -> Limits:
@@ -51,8 +47,7 @@ def _batches(asked: Iterable[Asked], limits: Limits) -> Iterator[list[Asked]]:
     for prompt, answer in asked:
         size = sum(unscaled_tokens(block.text) for block in prompt)
         longest = max(longest, size)
-        is_full = len(batch) == limits.prompts or (len(batch) + 1) * longest > limits.tokens
-        if batch and (is_full or longest > limits.longest):
+        if batch and (len(batch) == limits.prompts or (len(batch) + 1) * longest > limits.tokens):
             yield batch
             batch, longest = [], size
         batch.append((prompt, answer))

@@ -14,7 +14,8 @@ from ctxlab.core.text import to_json
 
 Save = Callable[[str, dict[str, Any]], None]
 
-_CONNECT_SECONDS, _POLL_SECONDS = 10, 0.05
+_CONNECT_SECONDS = 10
+_SHORTEST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.02, 1.0
 _TURN = threading.Lock()  # a worker's threads share one model, and each batch needs its prefix cache to itself
 
 
@@ -75,17 +76,20 @@ def _gather(client: Any, shared: Any, batches: Sequence[bytes], missing: set[str
     # As a task's result, it is sent once and outlives any worker, which scattered data would not.
     common = client.submit(tuple, shared, pure=False)
     futures = [client.submit(_work, name, common, batch, pure=False, priority=-n) for n, batch in enumerate(batches)]
+    wait = _SHORTEST_WAIT_SECONDS
     try:
         while missing:
+            time.sleep(wait)
             futures = [future for future in futures if future.status != "finished"]  # or Dask would redo them if lost
             failed = [future for future in futures if future.status in ("error", "cancelled")]
-            for key, trial in map(json.loads, results.get(batch=True)):
+            arrived = results.get(batch=True)
+            wait = _SHORTEST_WAIT_SECONDS if arrived else min(1.5 * wait, _LONGEST_WAIT_SECONDS)
+            for key, trial in map(json.loads, arrived):
                 if key in missing:
                     save(key, trial)
                     missing.remove(key)
             for future in failed:
                 future.result()
-            time.sleep(_POLL_SECONDS)
     except KilledWorker as error:
         raise CtxlabError(
             "The same trials took down several workers, perhaps for lack of memory. Finished trials are kept; give "

@@ -1,6 +1,5 @@
 """How a worker gets its own copy of a local model, and proves that it is the same one."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,8 @@ from ctxlab.core import InputError
 from ctxlab.core.text import digest
 from ctxlab.models.local import loading
 from ctxlab.models.local.model import LocalModel
+
+_CLAIMS = "ctxlab-gpus"  # on the scheduler: a worker's address -> its GPU
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,9 @@ class Recipe:
         return cls(str(Path(name).resolve()) if Path(name).is_dir() else name, settings, fingerprint, hooked)
 
     def load(self) -> LocalModel:
-        from distributed import get_client, get_worker
-
         settings = dict(self.settings)
         if settings.get("device") == "cuda" and (gpus := torch.cuda.device_count()):
-            settings["device"] = f"cuda:{place_on_host(get_worker().address, get_client().nthreads()) % gpus}"
+            settings["device"] = f"cuda:{claim_gpu(gpus)}"
         local = LocalModel(self.source, **settings)
         found = _fingerprint(local)
         if differing := [name for name, value in self.fingerprint.items() if found.get(name) != value]:
@@ -59,10 +58,19 @@ class Recipe:
         return local
 
 
-def place_on_host(worker: str, workers: Iterable[str]) -> int:
-    """Workers that see the same GPUs take them in turn."""
-    neighbours = {other for other in workers if urlsplit(other).hostname == urlsplit(worker).hostname}
-    return sorted({worker, *neighbours}).index(worker)
+def claim_gpu(gpus: int) -> int:
+    """On a worker: the GPU that fewest living workers of its host hold. So a replacement takes over the free one."""
+    from distributed import Lock, get_client, get_worker
+
+    client, worker = get_client(), get_worker().address
+    with Lock(_CLAIMS):
+        claims = client.get_metadata(_CLAIMS, {})
+        if worker not in claims:
+            neighbours = (other for other in client.nthreads() if urlsplit(other).hostname == urlsplit(worker).hostname)
+            held = [claims.get(other) for other in neighbours]
+            claims[worker] = min(range(gpus), key=held.count)
+            client.set_metadata(_CLAIMS, claims)
+    return int(claims[worker])
 
 
 def _fingerprint(local: LocalModel) -> dict[str, Any]:

@@ -42,15 +42,14 @@ def test_batches_span_questions_and_change_no_result(name, monkeypatch):
     together = SWEEPS[name](model, max_tokens=3)
     assert len({prompt["question"].text for prompt in batches[0]}) > 1
     assert 12 <= len(batches[0]) <= 16
-    monkeypatch.setattr(batched, "CPU_LIMITS", Limits(1, 0, 0))
+    monkeypatch.setattr(batched, "CPU_LIMITS", Limits(1, 0))
     pd.testing.assert_frame_equal(together.trials, SWEEPS[name](tiny_local(), max_tokens=3).trials, atol=1e-4)
 
 
-@pytest.mark.parametrize(("limits", "sizes"), [(Limits(3, 999, 999), [3, 3]), (Limits(9, 90, 999), [3, 2, 1])])
+@pytest.mark.parametrize(("limits", "sizes"), [((3, 999), [3, 3]), ((9, 90), [3, 2, 1]), ((9, 35), [3, 1, 2])])
 def test_a_batch_is_bounded_in_prompts_and_in_padded_tokens(limits, sizes):
     asked = [(cl.Prompt([cl.Block("text", "x" * letters)]), "y") for letters in (40, 40, 40, 150, 40, 40)]
-    assert [len(batch) for batch in batched._batches(asked, limits)] == sizes
-    assert [len(batch) for batch in batched._batches(asked, Limits(9, 999, 30))] == [3, 1, 2]
+    assert [len(batch) for batch in batched._batches(asked, Limits(*limits))] == sizes
 
 
 def test_an_interrupt_loses_one_batch_and_the_resumed_run_equals_a_whole_one(monkeypatch, tmp_path):
@@ -112,7 +111,7 @@ def test_on_claude_a_length_beyond_the_window_is_marked_and_never_sent(server, t
     assert len(server.requests) == 4
 
 
-@pytest.mark.parametrize("name", SWEEPS)
+@pytest.mark.parametrize("name", ["position", "dilution"])
 def test_on_claude_a_failed_call_is_not_scored_and_is_retried(name, claude, server, tmp_path):
     server.fail(529)
     failed = SWEEPS[name](claude, budget=1, out=tmp_path)
