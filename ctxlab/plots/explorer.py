@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ctxlab.models.local.attention_map import ANSWER, FIRST_TOKEN, TEMPLATE
-from ctxlab.plots.studio import label_rows
+from ctxlab.plots.studio import label_rows, short
 from ctxlab.plots.style import BLUE, GREY, ORANGE, new_figure, prepare
 
 _SIGNED = LinearSegmentedColormap.from_list("signed", [ORANGE, "white", BLUE])
@@ -16,7 +16,9 @@ _UNSIGNED = LinearSegmentedColormap.from_list("unsigned", ["white", BLUE])
 _BINS = 400
 
 
-def explorer_figure(blocks: pd.DataFrame, tokens: pd.DataFrame, heads: pd.DataFrame, title: str) -> Figure:
+def explorer_figure(
+    blocks: pd.DataFrame, tokens: pd.DataFrame, heads: pd.DataFrame, title: str, selection: str
+) -> Figure:
     height = 0.2 * min(max(len(blocks), 8), 30) + 1.2
     if heads.empty:
         figure = new_figure(7.0, height)
@@ -27,7 +29,7 @@ def explorer_figure(blocks: pd.DataFrame, tokens: pd.DataFrame, heads: pd.DataFr
     position_strip(tokens, above.subplots(), title)
     left, right = below.subplots(1, 2)
     block_scores(blocks, left)
-    head_map(heads, right)
+    head_map(heads, right, f"By head, on {short(selection)}")
     return figure
 
 
@@ -57,13 +59,13 @@ def block_scores(blocks: pd.DataFrame, ax: Axes | None = None, title: str = "By 
     return ax
 
 
-def head_map(heads: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    ax = prepare(ax, heads, "By head")
+def head_map(heads: pd.DataFrame, ax: Axes | None = None, title: str = "By head") -> Axes:
+    ax = prepare(ax, heads, title)
     grid = heads.pivot(index="head", columns="layer", values="score")
     grid = grid.reindex(columns=range(grid.columns.max() + 1))
     most, signed = heads["score"].abs().max(), heads["score"].min() < 0
     image = ax.imshow(grid, cmap=_SIGNED if signed else _UNSIGNED, vmin=-most * signed, vmax=most, aspect="auto")
-    ax.figure.colorbar(image, ax=ax, label="Score of the selection, or of all blocks")
+    ax.figure.colorbar(image, ax=ax, label="Score")
     ax.grid(visible=False)
     ax.set(xlabel="Layer", ylabel="Head")
     for axis in (ax.xaxis, ax.yaxis):

@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 from ctxlab.plots.style import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, literal, new_figure, prepare
 
 VOLATILITY = {"static": GREEN, "conversation": PURPLE, "request": ORANGE}
+_VERDICTS = {True: "right", False: "wrong"}
 _MAX_LABELS = 30
 
 
@@ -52,14 +53,14 @@ def block_attention(blocks: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax, rows = label_rows(prepare(ax, blocks, "Attention"), blocks), np.arange(len(blocks))
     ax.barh(rows, 100 * blocks["mass"], color=[GREY if pd.isna(on) else BLUE for on in blocks["on"]])
     ax.plot(100 * blocks["baseline_mass"], rows, "|", color=INK, markersize=9, markeredgewidth=1.5)
-    query, heads = _short(blocks["query"].iloc[0]), blocks["heads"].iloc[0]
+    query, heads = short(blocks["query"].iloc[0]), blocks["heads"].iloc[0]
     ax.set_xlabel(literal(f"% from {query}, {heads} heads (a tick is the baseline)"))
     return ax
 
 
 def label_rows(ax: Axes, blocks: pd.DataFrame) -> Axes:
     step = -(-len(blocks) // _MAX_LABELS)
-    ax.set_yticks(range(0, len(blocks), step), [literal(_short(name)) for name in blocks.index[::step]], fontsize=8.5)
+    ax.set_yticks(range(0, len(blocks), step), [literal(short(name)) for name in blocks.index[::step]], fontsize=8.5)
     ax.set_ylim(len(blocks) - 0.4, -0.6)
     ax.grid(axis="y", visible=False)
     return ax
@@ -74,19 +75,20 @@ def _cards(readings: pd.DataFrame) -> dict[str, list[str]]:
         return "unknown" if pd.isna(now[column]) else f"{now[column]:{form}}{moved}"
 
     first = now["first_invalidated"]
+    verdict, was = (_VERDICTS.get(readings["correct"].get(row)) for row in ("layout", "baseline"))
     return {
-        "Answer": [
-            *textwrap.wrap(f"“{now['reply']}”", 40, max_lines=2, placeholder="…"),
-            f"log P({_short(now['scored'], 16)}) = {number('logprob', '.2f')}",
+        "Answer" + f": {verdict}" * bool(verdict) + f" (was {was})" * (was not in (None, verdict)): [
+            *textwrap.wrap(f"“{' '.join(now['reply'].split())}”", 40, max_lines=2, placeholder="…”"),
+            f"log P({short(now['scored'], 16)}) = {number('logprob', '.2f')}",
         ],
         "Cache, next request": [
             f"{number('reused', ',.0f')} of {now['tokens']:,} tokens reused",
-            f"First invalidated: {'none' if pd.isna(first) else _short(first)}",
+            f"First invalidated: {'none' if pd.isna(first) else short(first)}",
         ],
         "Cost of 1,000 requests": [f"USD {number('cost_usd', ',.2f')}", f"{now['cost_model']} · simulated"],
     }
 
 
-def _short(text: str, width: int = 24) -> str:
+def short(text: str, width: int = 24) -> str:
     line = " ".join(text.split())
     return line if len(line) <= width else line[: width - 1] + "…"

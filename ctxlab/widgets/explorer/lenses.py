@@ -84,7 +84,7 @@ def look(model: LocalModel, prompt: Prompt, method: str, query: str, answer: str
         return Lens(method, UNIT, calibrated(model, prompt, query))
     if not (heads := saved_heads(model)):
         raise InputError(f"No retrieval heads are saved for {model.name}; ctxlab.find_heads(model) finds them.")
-    return Lens(method, UNIT, calibrated(model, prompt, query), heads=heads)
+    return Lens(method, UNIT, calibrated(model, prompt, query, rising=True), heads=heads)
 
 
 def _scorable(prompt: Prompt, query: str) -> list[str]:

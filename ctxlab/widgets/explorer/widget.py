@@ -120,8 +120,9 @@ class Explorer(Widget):
         return self._labelled(frame.sort_values("score", ascending=False, ignore_index=True))
 
     def figure(self) -> Figure:
+        selection = repr(self.selected_text) if self.selected_tokens else self.selected or "all blocks"
         try:
-            return explorer_figure(self.by_block(), self.by_token(), self.by_head(), self._title())
+            return explorer_figure(self.by_block(), self.by_token(), self.by_head(), self._title(), selection)
         except InputError as error:
             return notice(str(error))
 

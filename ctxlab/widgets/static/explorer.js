@@ -10,7 +10,7 @@ const METHODS = {
 };
 const OF_THE_ANSWER = ["raw", "ablation"]; // the others compare a question with something else
 const TOP_TOKENS = 6;
-const SATURATION = 0.995; // the quantile of the blocks' tokens that gets the darkest shade
+const SATURATION = 0.99; // the quantile of the blocks' tokens that gets the darkest shade
 
 function render({ model, el }) {
   const page = readPage(model.get("_page"));

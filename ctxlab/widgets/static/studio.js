@@ -87,6 +87,7 @@ function render({ model, el }) {
   });
   const codePanel = h(".cl-code", { hidden: true }, code, copy);
   const legend = (...items) => items.map(([kind, label]) => h("span", {}, h("i.cl-swatch", { class: kind }), label));
+  const rounding = facts.dtype === "float32" ? "" : ", whose rounding can flip a close answer";
 
   const root = fill(
     mount(el, "cl-studio"),
@@ -114,7 +115,7 @@ function render({ model, el }) {
       {},
       h("span.cl-keys", {}, KEYS.map(([key, effect]) => h("span", {}, h("kbd", {}, key), effect))),
       h(".cl-spacer"),
-      h("span", {}, `Measured on ${facts.model}, ${facts.dtype}. Claude’s answers and attention may differ.`),
+      h("span", {}, `Measured on ${facts.model}, ${facts.dtype}${rounding}. Claude’s answers and attention may differ.`),
     ),
   );
   root.addEventListener("keydown", (event) => {
