@@ -42,7 +42,7 @@ _LAZY = {
     "Claim": "experiments.claims.claim",
     "tune": "experiments.tune.run",
     "attribute": "attention.attribute",
-    "find_heads": "experiments.attribution.heads",
+    "find_heads": "experiments.attribution.run",
     "attention_reranker": "attention.rerank",
     "studio": "widgets.studio",
     "explorer": "widgets.explorer",

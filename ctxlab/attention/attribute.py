@@ -37,7 +37,8 @@ def attribute(
     if method == "ablation":
         return ablation.score(model, prompt, names, answer)
     if method in (None, "heads"):
-        if heads := retrieval_heads.saved_heads(model) if heads is None else heads:
+        heads = retrieval_heads.saved_heads(model) if heads is None else heads
+        if heads is not None:
             return retrieval_heads.score(model, prompt, query, names, heads)
         if method:
             raise InputError(f"{_NO_HEADS} Or pass heads=[(layer, head), ...].")

@@ -5,6 +5,7 @@ After in-context reranking (Chen, Gutiérrez and Su, 2024, arXiv:2410.02642).
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -28,19 +29,22 @@ def score(model: LocalModel, prompt: Prompt, query: str, blocks: Sequence[str]) 
     return Attribution(scores, "content-free", UNIT, model.name, seen.rendered, passes=cost, tokens=tokens)
 
 
-def calibrated(model: LocalModel, prompt: Prompt, query: str) -> AttentionMap:
-    return difference(model, prompt, query)[0]
+def calibrated(model: LocalModel, prompt: Prompt, query: str, *, rising: bool = False) -> AttentionMap:
+    return difference(model, prompt, query, rising=rising)[0]
 
 
-def difference(model: LocalModel, prompt: Prompt, query: str, depth: int | None = None) -> tuple[AttentionMap, float]:
+def difference(
+    model: LocalModel, prompt: Prompt, query: str, *, rising: bool = False, depth: int | None = None
+) -> tuple[AttentionMap, float]:
     """The calibrated weights, which are zero from the query on, and their cost in passes.
 
-    With `depth`, only so many layers are run. That is faster, but leaves nothing in the model's cache.
+    `rising` gives the query's later tokens more weight. With `depth`, only so many layers are run, which is faster
+    but leaves nothing in the model's cache.
     """
     depth = None if model.why_no_reuse else depth
     cache = PrefixTree(model.cache.max_bytes) if depth else None
-    (asked,) = model._read([prompt], query=query, cache=cache, depth=depth)
-    (blank,) = model._read([rewritten(prompt, query, NO_CONTENT)], query=query, cache=cache, depth=depth, keep=False)
+    read = partial(model._read, query=query, cache=cache, depth=depth, rising=rising)
+    (asked,), (blank,) = read([prompt]), read([rewritten(prompt, query, NO_CONTENT)], keep=False)
     seen, bias = asked.attention, blank.attention
     assert seen and bias
     shared = min(seen.rows.start, shared_length(seen.rendered.ids, bias.rendered.ids))

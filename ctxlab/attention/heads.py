@@ -1,6 +1,7 @@
 """Retrieval heads: the few heads whose calibrated attention finds the passage that answers the question.
 
-After query-focused retrieval heads (Zhang et al., 2025, arXiv:2506.09944).
+After query-focused retrieval heads (Zhang et al., 2025, arXiv:2506.09944). The query's tokens are weighed 1, 2, 3 and
+so on, because an early one has not yet seen what is being asked.
 """
 
 import json
@@ -29,7 +30,8 @@ def score(
 ) -> Attribution:
     """`brief` stops at the deepest of the heads, for a prompt that will not be used again."""
     heads = checked(model, heads)
-    seen, cost = content_free.difference(model, prompt, query, max(heads)[0] + 1 if brief else None)
+    depth = max(heads)[0] + 1 if brief else None
+    seen, cost = content_free.difference(model, prompt, query, rising=True, depth=depth)
     tokens = seen.weights[tuple(zip(*heads, strict=True))].mean(0, dtype=float)
     if np.isnan(tokens).any():
         raise InputError(f"Some of the heads {heads} are in layers without attention; choose among {seen.layers}.")

@@ -1,7 +1,7 @@
 """Choose questions for an experiment, and the passages that compete with their evidence."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from ctxlab.core import InputError
@@ -34,6 +34,11 @@ class Passages:
         named = [self._by_id[name] for name in question.gold]
         pool = named or self._search(question.text, _SEARCH_DEPTH)
         return next((d for d in pool if any(mentions(d.text, answer) for answer in question.answers)), None)
+
+    def ranks(self, question: Question, documents: Sequence[Document]) -> list[int]:
+        """Each document's place, from 0, in BM25's search of the corpus. Those that it does not find share the last."""
+        found = {d.id: rank for rank, d in enumerate(self._search(question.text, len(self._documents)))}
+        return [found.get(document.id, len(found)) for document in documents]
 
     def distractors(self, question: Question, gold: Document, count: int, seed: int) -> list[Document]:
         """Up to `count` passages that lack the answer: the file's own, then BM25's best, then any.

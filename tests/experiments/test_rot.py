@@ -183,6 +183,7 @@ def test_the_command_takes_a_users_text_and_its_run_opens_again(miniature, tmp_p
         ({"order": "random"}, "'coherent', 'shuffled'"),
         ({"max_tokens": 0}, "at least 1 token"),
         ({"filler": [cl.Document("rule", "--- ***")]}, "no text to use as filler"),
+        ({"filler": "A long text. " * 50}, "text, not a path"),
         ({"filler": "absent.txt"}, "no file or folder"),
     ],
 )

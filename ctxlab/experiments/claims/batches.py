@@ -8,7 +8,7 @@ from ctxlab.core import DoesNotFit, Reply
 from ctxlab.experiments.claims.cases import Ask, Case
 from ctxlab.runs.recorder import Recorder
 
-_MOST_PROMPTS, _MOST_TOKENS = 24, 32_768  # each prompt of a batch holds its own copy of its keys and values
+_MOST_PROMPTS, _MOST_TOKENS = 24, 16_384  # each prompt of a batch holds its own copy of its keys and values
 
 
 def with_replies(cases: Sequence[Case], main: Recorder) -> Iterator[Case]:

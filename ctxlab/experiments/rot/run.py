@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ctxlab.caching.prices import Price
-from ctxlab.core import DoesNotFit
+from ctxlab.core import DoesNotFit, InputError
 from ctxlab.experiments.models import ModelChoice
 from ctxlab.experiments.report import reader_notes
 from ctxlab.experiments.rot.design import Grid, plan
@@ -22,6 +22,7 @@ from ctxlab.tasks.needles import KINDS, item_sets
 from ctxlab.tasks.scoring import Scorer, find_scorer, scorer_name
 
 _BUILT_IN_ARTICLES = 400
+_LONGEST_FILE_NAME = 255
 
 
 def rot(
@@ -57,6 +58,8 @@ def rot(
     grid, scorer = Grid.checked(lengths, depths, distractors, order), find_scorer(scorer)
     kinds = needles.replace(",", " ").split() if isinstance(needles, str) else list(needles)
     grid.check_size(items * len(kinds))
+    if isinstance(filler, str) and ("\n" in filler or max(map(len, filler.split("/"))) > _LONGEST_FILE_NAME):
+        raise InputError('filler is text, not a path. Pass [{"text": text}], or the path of a file or folder.')
     source = knowledge_base(_BUILT_IN_ARTICLES) if filler is None else load(corpus=filler)
     text = Filler(source)
     sets = item_sets(kinds, items, together, text.words, seed)

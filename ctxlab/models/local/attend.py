@@ -79,6 +79,7 @@ class Pass:
     sequences: slice
     positions: list[list[int]]  # [batch, row]
     probe: range = range(0)  # rows of this pass
+    probe_weights: Sequence[float] | None = None  # one for each of those rows; by default 1
     shift: int = 0  # added to the positions that the model is told
     observer: Callable[..., None] | None = None  # sees each layer's inputs
     silenced: Mapping[int, Sequence[int]] = field(default_factory=dict)  # layer -> heads whose output is zeroed
@@ -141,7 +142,11 @@ class Pass:
         total = query.new_zeros(query.shape[1], self.length, dtype=torch.float32)
         keys = keys[:, :, : self.length].float()
         for tile, span, bias in self._tiles(self.probe, SCORE_TILE_ROWS, seen, query):
-            total[:, span] += scoring.weights(query[:, :, tile], keys[:, :, span], bias)[0].sum(1)
+            rows = scoring.weights(query[:, :, tile], keys[:, :, span], bias)[0]
+            if self.probe_weights is not None:
+                own = self.probe_weights[tile.start - self.probe.start : tile.stop - self.probe.start]
+                rows = rows * rows.new_tensor(own)[:, None]
+            total[:, span] += rows.sum(1)
         return total
 
     def _tiles(self, rows: range, size: int, seen: Visibility, like: Tensor) -> Iterator[tuple[slice, slice, Tensor]]:

@@ -35,6 +35,7 @@ class Job:
     max_tokens: int = 0
     forced: list[int] = field(default_factory=list)  # a continuation to score
     probe: range = range(0)  # query positions, in ids + forced
+    rising: bool = False  # weigh the probed rows 1, 2, 3 and so on, rather than alike
     choose: Callable[[Tensor, list[int]], int] = lambda logits, tokens: int(logits.argmax())
     finished: Callable[[list[int]], bool] = lambda tokens: False
     keep: bool = True  # whether the prompt goes into the prefix tree
@@ -175,6 +176,7 @@ class Engine:
             probe = range(max(job.probe.start, begin) - begin, min(job.probe.stop, end) - begin)
             running = Pass(store, slice(sequence, sequence + 1), [list(range(begin, end))], probe)
             running.silenced, running.silenced_from = job.silenced, job.silenced_from
+            running.probe_weights = [begin + row - job.probe.start + 1 for row in probe] if job.rising else None
             running.last_layer, running.depth = last_layer, job.depth
             running.read_rows = keep if end == len(fed) else 1
             with suppress(DeepEnough):
@@ -186,7 +188,7 @@ class Engine:
         if not job.probe:
             return logits, None
         weights = self._stack(probed, max(len(job.ids), job.probe.stop))
-        weights /= len(job.probe)
+        weights /= len(job.probe) * ((len(job.probe) + 1) / 2 if job.rising else 1)
         return logits, weights
 
     def _stack(self, probed: dict[int, Tensor], tokens: int) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Test the attribution methods against known evidence."""
