@@ -35,7 +35,7 @@ def ways(model: Any, tokens: int) -> dict[str, Callable[[], Any]]:
 
 def alone(name: str, tokens: int) -> tuple[float, float]:
     """Seconds and the process's peak bytes, for one pass in a fresh process."""
-    took = seconds(ways(cl.LocalModel(MODEL, device="cpu", dtype="bfloat16"), tokens)[name])
+    took = seconds(ways(cl.LocalModel(MODEL, device="cpu"), tokens)[name])
     return took, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
@@ -43,12 +43,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tokens", type=int, default=4096)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--no-eager", action="store_true", help="at 4,096 tokens in float32 it takes about 20 GB")
     options = parser.parse_args()
+    names = (PLAIN, PROBE) if options.no_eager else (PLAIN, PROBE, EAGER)
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        fresh = {name: pool.submit(alone, name, options.tokens).result() for name in (PLAIN, PROBE, EAGER)}
-    model = cl.LocalModel(MODEL, device="cpu", dtype="bfloat16")
+        fresh = {name: pool.submit(alone, name, options.tokens).result() for name in names}
+    model = cl.LocalModel(MODEL, device="cpu")
     compared = {name: work for name, work in ways(model, options.tokens).items() if name != EAGER}
-    times = {**medians(compared, options.repeats), EAGER: fresh[EAGER][0]}
+    times = {name: took for name, (took, _) in fresh.items()} | medians(compared, options.repeats)
     print(f"{setting(model)}; {options.tokens:,} tokens, 16 query rows")
     for name, (_, peak) in fresh.items():
         print(

@@ -10,7 +10,7 @@ PREFIX, SUFFIX = 1248, 32
 
 
 def main() -> None:
-    model = cl.LocalModel(MODEL, dtype="bfloat16")
+    model = cl.LocalModel(MODEL)
     ids = model.tokenizer.encode(" ".join(document.text for document in cl.load().documents))[: PREFIX + SUFFIX]
     replayer = Replayer(model, 2**30, repeats=1)
     replayer.warm(ids[:PREFIX])

@@ -25,7 +25,7 @@ def explorer_figure(
         block_scores(blocks, figure.subplots(), title)
         return figure
     figure = new_figure(9.0, height + 2.0)
-    above, below = figure.subfigures(2, height_ratios=[2.0, height])
+    above, below = figure.subfigures(2, height_ratios=[2.0, height], squeeze=False)[:, 0]
     position_strip(tokens, above.subplots(), title)
     left, right = below.subplots(1, 2)
     block_scores(blocks, left)

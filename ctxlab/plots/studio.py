@@ -19,7 +19,7 @@ def studio_figure(readings: pd.DataFrame, blocks: pd.DataFrame) -> Figure:
     blocks = blocks[blocks["on"].ne(False)]
     height = 0.24 * min(max(len(blocks), 7), _MAX_LABELS) + 1.3
     figure = new_figure(9.0, height + 1.1)
-    above, below = figure.subfigures(2, height_ratios=[1.1, height])
+    above, below = figure.subfigures(2, height_ratios=[1.1, height], squeeze=False)[:, 0]
     for ax, (title, lines) in zip(above.subplots(1, 3), _cards(readings).items(), strict=True):
         ax.axis("off")
         ax.text(0.05, 0.94, title, va="top", fontsize=11.5, fontweight="bold", color=INK)

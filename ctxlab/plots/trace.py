@@ -53,8 +53,8 @@ def _lanes(ax: Axes, calls: pd.DataFrame, index: int) -> None:
     for label, (sizes, colour) in kinds.items():
         if sizes.any():
             low, high = level.repeat(2), (level := level + scale * sizes).repeat(2)
-            gapped = [np.insert(each, range(2, len(edges), 2), np.nan) for each in (edges, low, high)]
-            ax.fill_between(*gapped, color=colour, linewidth=0, label=label)
+            at, low, high = (np.insert(each, range(2, len(edges), 2), np.nan) for each in (edges, low, high))
+            ax.fill_between(at, low, high, color=colour, linewidth=0, label=label)
     marks = {"earlier text changed": (calls["rewrites"], "v", INK), "no reply": (~(answered | scripted), "x", RED)}
     for label, (where, marker, colour) in marks.items():
         if where.any():

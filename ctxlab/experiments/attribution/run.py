@@ -1,6 +1,6 @@
 """Which reading of a model finds the passage that answers the question?"""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -111,7 +111,7 @@ def find_heads(
     return attribution(model, data, corpus=corpus, questions=0, save=True, progress=progress, **settings).heads
 
 
-def _perform(measures: dict[str, Callable[[Example], Trial]], plans: list[Plan]) -> Iterator[Trial]:
+def _perform(measures: Mapping[str, Callable[[Example], Trial]], plans: list[Plan]) -> Iterator[Trial]:
     for kind, example in plans:
         trial = measures[kind](example)
         trial["scores"]["bm25"] = list(example.bm25)

@@ -78,6 +78,6 @@ def as_entry(claim: Claim) -> Entry:
 def _strategy(given: str | Layout | Strategy) -> Strategy:
     if not (isinstance(given, str) or callable(given)):
         raise InputError(f'An arm is {given!r}; give a layout, a strategy, or a name such as "aot".')
-    (strategy,) = named_arms({"arm": given}).values()  # type: ignore[dict-item]
+    (strategy,) = named_arms({"arm": given}).values()
     is_layout = strategy is given and not any(map(inspect.isgeneratorfunction, (given, type(given).__call__)))
     return aot(layout=given) if is_layout else strategy  # type: ignore[arg-type]

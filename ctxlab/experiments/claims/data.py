@@ -14,7 +14,7 @@ def with_evidence(dataset: Dataset, chunk_chars: int | None) -> Dataset:
     usable = [q for q in dataset.questions if q.answerable and q.answers and is_scorable(q)]
     if not any(question.gold for question in usable):
         passages = Passages(dataset)
-        usable = [replace(question, gold=(gold.id,)) for question in usable if (gold := passages.gold(question))]
+        usable = [replace(question, gold=(found.id,)) for question in usable if (found := passages.gold(question))]
     pieces, questions = chunked(dataset, chunk_chars), []
     for question in usable:
         if chunk_chars is None and len(question.gold) == question.hops:

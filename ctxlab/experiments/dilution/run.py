@@ -16,6 +16,7 @@ from ctxlab.runs.budget import Budget
 from ctxlab.runs.store import Folder
 from ctxlab.strategies.layouts import LAYOUTS
 from ctxlab.strategies.protocol import Layout
+from ctxlab.tasks.dataset import Document, Question
 from ctxlab.tasks.distractors import shuffled
 from ctxlab.tasks.knowledge_base import knowledge_base
 from ctxlab.tasks.load import load, require_complete
@@ -60,7 +61,8 @@ def dilution(
     dataset = knowledge_base(_BUILT_IN_ARTICLES) if built_in else require_complete(load(data, corpus))
     passages = chunked(dataset, chunk_chars)
     index = Corpus([passage for parts in passages.values() for passage in parts], retriever)
-    ks, asked, left_out = check_ks(ks, len(index.documents)), [], 0
+    ks, left_out = check_ks(ks, len(index.documents)), 0
+    asked: list[tuple[Question, list[list[Document]]]] = []
     for question in shuffled(dataset, questions, seed):
         if len(asked) == questions:
             break

@@ -52,7 +52,7 @@ class Grid:
             raise InputError(f"distractors is {distractors!r}; give False, True, or (False, True) for both.")
         if not orders or not set(orders) <= set(ORDERS):
             raise InputError(f"The order of the filler is {order!r}; use 'coherent', 'shuffled', or both.")
-        return cls(sorted(set(map(int, lengths))), sorted(set(map(float, depths))), *map(_once, (switches, orders)))
+        return cls(sorted(set(map(int, lengths))), sorted(set(map(float, depths))), _once(switches), _once(orders))
 
     def check_size(self, questions: int) -> None:
         tokens = questions * sum(self.lengths) * len(self.depths) * len(self.distractors) * len(self.orders)

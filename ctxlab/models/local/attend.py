@@ -178,7 +178,21 @@ def _without_mask(query: Tensor, keys: Tensor, values: Tensor, scale: float) -> 
     if cached <= rows // 4:  # the causal kernel saves more than a few blank rows cost
         padded = pad(query, (0, 0, cached, 0)) if cached else query
         return _sdpa(padded, keys, values, None, scale)[:, :, cached:].transpose(1, 2)
+    if query.is_cpu and query.dtype == torch.float32 and keys.shape[-1] == values.shape[-1]:
+        return _in_two_parts(query[0], keys[0], values[0], scale)[None]
     return None
+
+
+def _in_two_parts(query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
+    """The cached keys need no mask, and the new ones only the causal one: [head, row, width] -> [row, head, width]."""
+    flash, rows = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu, query.shape[1]
+    query = query.unflatten(0, (len(keys), -1))  # [group, head, row, width]
+    folded = query.flatten(1, 2)[:, None]  # a group's heads become rows, so its keys are read once
+    old, old_total = flash(folded, keys[:, None, :-rows], values[:, None, :-rows], scale=scale)
+    own = (states[:, None, -rows:].expand_as(query) for states in (keys, values))
+    new, new_total = flash(query, *own, is_causal=True, scale=scale)
+    share = (old_total.reshape_as(new_total) - new_total).sigmoid()  # the totals are logarithms
+    return torch.lerp(new, old.reshape_as(new), share[..., None]).flatten(0, 1).transpose(0, 1)
 
 
 def _sdpa(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale: float) -> Tensor:

@@ -34,9 +34,9 @@ class Dashboard(TracePanel):
     cause = traitlets.Unicode(None, allow_none=True, help="Only failures of this cause are listed.").tag(sync=True)
     failure = traitlets.Unicode(None, allow_none=True, help="The open failure's label in `failures`.").tag(sync=True)
     _status = traitlets.Dict().tag(sync=True)
-    _board = traitlets.Dict(None, allow_none=True).tag(sync=True)
-    _failures = traitlets.Dict(None, allow_none=True).tag(sync=True)
-    _opened = traitlets.Dict(None, allow_none=True).tag(sync=True)
+    _board: Any = traitlets.Dict(None, allow_none=True).tag(sync=True)
+    _failures: Any = traitlets.Dict(None, allow_none=True).tag(sync=True)
+    _opened: Any = traitlets.Dict(None, allow_none=True).tag(sync=True)
 
     def __init__(self, source: Board | Follower, model: Any) -> None:
         self._shown: Board | None = None
@@ -51,7 +51,7 @@ class Dashboard(TracePanel):
     @property
     def result(self) -> Result | None:
         """The run so far, or None before its first trial."""
-        return self._shown and self._shown.result
+        return self._shown.result if self._shown else None
 
     @property
     def arms(self) -> pd.DataFrame | None:

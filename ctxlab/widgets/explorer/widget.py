@@ -80,7 +80,7 @@ class Explorer(Widget):
         with progress_bar(len(self._rendered.ids)) as progress:  # before any widget exists, so that bad input raises
             seen = self._lens(method, query, progress).seen or self._lens("raw", query, progress).seen
         assert seen
-        self._allowed = {"layer": seen.layers, "head": list(range(seen.weights.shape[1]))}
+        self._allowed: dict[str, list[Any]] = {"layer": seen.layers, "head": list(range(seen.weights.shape[1]))}
         self._groups = {name: at for name, at in seen.groups().items() if name != ANSWER}
         page = {**self._pieces.for_page(), **self._allowed, "model": model.name, "dtype": model.dtype}
         page |= {"blocks": [[name, len(span)] for name, span in self._rendered.spans.items()]}

@@ -88,7 +88,7 @@ class Studio(Widget):
     _edit = traitlets.Dict().tag(sync=True)
     _view = traitlets.Dict().tag(sync=True)  # stale unless its revision is the edit's
     _facts = traitlets.Dict().tag(sync=True)
-    _progress = traitlets.List().tag(sync=True)
+    _progress: Any = traitlets.List().tag(sync=True)
     _run = traitlets.Dict().tag(sync=True)
 
     def __init__(self, reader: Reader, question_set: QuestionSet, edit: dict[str, Any]) -> None:

@@ -23,8 +23,8 @@ class TracePanel(Widget):
     index = traitlets.CInt(0, help="The selected call's place in the trace, from 0.").tag(sync=True)
     attention = traitlets.Bool(False, help="Whether to measure where the model looked.").tag(sync=True)
     block = traitlets.Unicode(None, allow_none=True, help="The open block's name; None opens the first change.")
-    _overview = traitlets.Dict(None, allow_none=True).tag(sync=True)
-    _detail = traitlets.Dict(None, allow_none=True).tag(sync=True)
+    _overview: Any = traitlets.Dict(None, allow_none=True).tag(sync=True)
+    _detail: Any = traitlets.Dict(None, allow_none=True).tag(sync=True)
     _can_probe = traitlets.Bool(False).tag(sync=True)
 
     def __init__(self, model: Any) -> None:

@@ -245,3 +245,30 @@ def test_the_same_weights_under_another_config_are_another_model():
     plain, other = tiny_local().describe(), LocalModel(tiny_model(rope_parameters=scaled), byte_tokenizer()).describe()
     assert [name for name in plain if plain[name] != other[name]] == ["config"]
     assert plain == tiny_local().describe()
+
+
+@pytest.mark.parametrize("kind", ["plain", "with biases", "gelu", "clamped", "hooked later"])
+def test_a_feed_forward_block_is_fused_only_where_that_changes_nothing(kind):
+    weights = tiny_model(hidden_act="gelu" if kind == "gelu" else "silu", mlp_bias=kind == "with biases")
+    block, calls = weights.model.layers[0].mlp, []
+
+    class Counted(torch.nn.Module):
+        def forward(self, states, activation=block.act_fn):
+            calls.append(1)
+            return activation(states.clamp(max=7) if kind == "clamped" else states)
+
+    block.act_fn = Counted()
+    if kind == "with biases":
+        for part in (block.gate_proj, block.up_proj, block.down_proj):
+            torch.nn.init.normal_(part.bias)
+    model, prompt = LocalModel(weights, byte_tokenizer()), Prompt([Block("question", "Which shed is it?")])
+    model.logprob(prompt, "a")
+    if kind == "hooked later":
+        block.up_proj.register_forward_hook(lambda module, inputs, output: 2 * output)
+    calls.clear()
+    found = model.logprob(prompt, "b")
+    fused = not calls
+    assert fused == (kind in ("plain", "with biases") and torch.backends.mkldnn.is_available())
+    expected = eager(weights, model.render(prompt).ids)[1][-1].log_softmax(-1)[model.tokenizer.encode("b")[0]]
+    assert found == pytest.approx(expected.item(), abs=1e-4)
+    assert "forward" not in vars(block)

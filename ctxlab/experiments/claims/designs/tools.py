@@ -1,6 +1,6 @@
 """Packing ahead of time against fetching just in time: jit-cost, jit-cache, hybrid and recovery."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ctxlab.core import Block, Prompt, Tool, ToolCall
@@ -78,7 +78,7 @@ def _with_bad_start(ask: Ask) -> Ask:
     def strategy(task: Task, model: StrategyModel) -> Iterator[Answer]:
         searches = 0
 
-        def search(query: str, k: int) -> Sequence[Document]:
+        def search(query: str, k: int) -> list[Document]:
             nonlocal searches
             searches += 1
             hidden = ask.question.gold if searches == 1 else ()
