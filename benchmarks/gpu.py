@@ -78,7 +78,8 @@ def benchmark_probe(model: Any, tokens: int) -> None:
     times, peaks = medians(compared, repeats=2), {name: peak_bytes(work) for name, work in compared.items()}
     print(
         f"probe at {tokens:,} tokens: {times[PROBE]:.2f} s, {times[PROBE] / times[PLAIN]:.2f} times a plain pass; "
-        f"{peaks[PROBE] / 1e9:.1f} GB, {peaks[PROBE] / peaks[PLAIN]:.2f} times"
+        f"{peaks[PROBE] / 1e9:.1f} GB, {peaks[PROBE] / peaks[PLAIN]:.2f} times; "
+        f"within 1.1 times the time: {'met' if times[PROBE] <= 1.1 * times[PLAIN] else 'missed'}"
     )
 
 
@@ -98,6 +99,8 @@ def benchmark_sweep(model: Any, questions: int) -> None:
     times = medians({"ours": ours, **{name: generate(size) for name, size in sizes.items()}}, 1)
     ratios = ", ".join(f"{times[name] / times['ours']:.2f} times as fast as {name}" for name in sizes)
     print(f"sweep of {len(prompts)} prompts: {times['ours']:.2f} s, {ratios}")
+    for name in list(sizes)[1:]:
+        print(f"  twice as fast as {name}: {'met' if times[name] >= 2 * times['ours'] else 'missed'}")
 
 
 def main() -> None:

@@ -3,7 +3,19 @@
 from importlib import import_module
 from typing import Any
 
-from ctxlab.core import Block, CtxlabError, DoesNotFit, Prompt, Reply, Tool, ToolCall, Trace, Usage
+from ctxlab.core import (
+    Block,
+    BudgetExceeded,
+    CtxlabError,
+    DoesNotFit,
+    InputError,
+    Prompt,
+    Reply,
+    Tool,
+    ToolCall,
+    Trace,
+    Usage,
+)
 from ctxlab.core.order import edges_first, stable_first
 
 # Loaded on first use, so that importing ctxlab loads neither torch nor anthropic.
@@ -25,9 +37,12 @@ _LAZY = {
     "document_blocks": "strategies.blocks",
     "rules_block": "strategies.blocks",
     "run_tools": "strategies.tool_loop",
-    **dict.fromkeys(("History", "Trigger", "truncate", "mask", "summarise", "compact"), "strategies.history"),
+    **dict.fromkeys(
+        ("History", "Trigger", "truncate", "mask", "summarise", "compact", "escalate"), "strategies.history"
+    ),
     "Memory": "strategies.memory",
-    "fan_out": "strategies.fan_out",
+    "with_memory_tools": "strategies.memory",
+    **dict.fromkeys(("fan_out", "delegate", "finding_blocks"), "strategies.fan_out"),
     "conversation": "experiments.conversation.run",
     "fanout": "experiments.fanout.run",
     "replay": "experiments.replay.run",
@@ -54,11 +69,12 @@ _LAZY = {
     "record": "caching.recorder",
     "assert_stable_prefix": "caching.stability",
     "project": "caching.projection",
+    "cost_usd": "caching.prices",
     "Price": "caching.prices",
 }
 
-__all__ = ["Block", "CtxlabError", "DoesNotFit", "Prompt", "Reply", "Tool", "ToolCall", "Trace", "Usage"]
-__all__ += ["edges_first", "stable_first", *_LAZY]
+__all__ = ["Block", "Prompt", "Reply", "Tool", "ToolCall", "Trace", "Usage"]
+__all__ += ["CtxlabError", "InputError", "DoesNotFit", "BudgetExceeded", "edges_first", "stable_first", *_LAZY]
 
 
 def __getattr__(name: str) -> Any:

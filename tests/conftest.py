@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,9 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith("ANTHROPIC_")]:
     del os.environ[name]
 os.environ.update(ANTHROPIC_API_KEY="dummy-key", ANTHROPIC_BASE_URL="http://127.0.0.1:9")
+
+# A shell starts a background job with interrupts ignored, and several tests send one.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

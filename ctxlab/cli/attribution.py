@@ -23,13 +23,14 @@ def attribution(
     seed: o.Seed = 0,
     dtype: o.Dtype = None,
     device: o.Device = None,
+    window: o.Window = None,
     cluster: o.Cluster = None,
 ) -> None:
     """Find a model's retrieval heads, and test each way of reading which passage it used."""
     from ctxlab.experiments.attribution import run
 
     result = run.attribution(
-        o.load_model(model, dtype, device, None),
+        o.load_model(model, dtype, device, window),
         data,
         corpus=corpus,
         docs=docs,

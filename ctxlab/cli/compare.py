@@ -1,5 +1,5 @@
 import sys
-import warnings
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -38,7 +38,6 @@ def compare(
     """Compare AOT, JIT and hybrid layouts on a local model or on Claude."""
     from ctxlab.experiments.compare import run
     from ctxlab.experiments.compare.design import named_arms
-    from ctxlab.experiments.compare.rehearsal import ASSUMED_OUTPUT_TOKENS
     from ctxlab.experiments.compare.result import CompareResult
     from ctxlab.experiments.result import read_run
     from ctxlab.tasks.load import load, require_complete
@@ -48,8 +47,8 @@ def compare(
     if baseline and baseline.resolve() == out.resolve():
         raise InputError("--baseline and --out are the same folder, so the baseline would be replaced. Change --out.")
     earlier = baseline and CompareResult(*read_run(baseline, "compare"))
-    warnings.filterwarnings("ignore", "The budget stopped")  # the summary says so
-    result = run.compare(
+    start = partial(
+        run.compare,
         o.load_model(model, dtype, device, window),
         dataset,
         strategies=arms,
@@ -68,19 +67,8 @@ def compare(
         seed=seed,
         out=out,
     )
-    if not isinstance(result, CompareResult):
-        total = result["expected_usd"].sum(skipna=False)
-        typer.echo(result.to_string(index=False, float_format="${:,.4f}".format, na_rep="unknown"))
-        typer.echo(
-            f"\nExpected cost: {f'${total:,.4f}' if total >= 0 else 'unknown'}. Nothing "
-            "was sent. This assumes one search "
-            f"and one fetch a hop, and up to {ASSUMED_OUTPUT_TOKENS} output tokens a call; it leaves out a judge."
-        )
-        return
-    o.show(result, out)
-    if result.manifest.get("stopped"):
-        raise typer.Exit(1)
-    if earlier:
+    result = o.finish(start, out, "This assumes one search and one fetch a hop, and leaves out a judge.")
+    if result and earlier:
         try:
             result.assert_no_regression(earlier)
         except AssertionError as regression:

@@ -1,4 +1,4 @@
-import warnings
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -39,17 +39,15 @@ def conversation(
     device: o.Device = None,
 ) -> None:
     """Compare history policies on conversations that outgrow the window."""
-    from ctxlab.experiments.compare.rehearsal import ASSUMED_OUTPUT_TOKENS
     from ctxlab.experiments.conversation import run
     from ctxlab.experiments.conversation.arms import named_choices
-    from ctxlab.experiments.conversation.result import ConversationResult
     from ctxlab.strategies.history import Trigger
 
     # Mistakes that are quick to find come before the model is loaded.
     choices, prices = named_choices(policies), o.parse_price(price)
     trigger = Trigger(trigger_share, trigger_tool_share, trigger_tool_floor, trigger_turns or None)
-    warnings.filterwarnings("ignore", "The budget stopped")  # the summary says so
-    result = run.conversation(
+    start = partial(
+        run.conversation,
         o.load_model(model, dtype, device, None),
         policies=choices,
         turns=turns,
@@ -68,15 +66,7 @@ def conversation(
         seed=seed,
         out=out,
     )
-    if not isinstance(result, ConversationResult):
-        total = result["expected_usd"].sum(skipna=False)
-        typer.echo(result.to_string(index=False, float_format="${:,.4f}".format, na_rep="unknown"))
-        typer.echo(
-            f"\nExpected cost: {f'${total:,.4f}' if total >= 0 else 'unknown'}. Nothing was sent. This assumes up to "
-            f"{ASSUMED_OUTPUT_TOKENS} output tokens a call and summaries of a twelfth of the window; it plays mask "
-            "and summarise in place of the server's policies."
-        )
-        return
-    o.show(result, out)
-    if result.manifest.get("stopped"):
-        raise typer.Exit(1)
+    assumes = (
+        "This assumes summaries of a twelfth of the window, and mask and summarise in place of the server's policies."
+    )
+    o.finish(start, out, assumes)

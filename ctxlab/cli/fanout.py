@@ -1,4 +1,4 @@
-import warnings
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -29,16 +29,14 @@ def fanout(
     window: o.Window = None,
 ) -> None:
     """Compare subagent fan-out with one window and with JIT, as the documents grow in number."""
-    from ctxlab.experiments.compare.rehearsal import ASSUMED_OUTPUT_TOKENS
     from ctxlab.experiments.fanout import run
-    from ctxlab.experiments.fanout.result import FanOutResult
     from ctxlab.tasks.load import load, require_complete
 
     # Mistakes that are quick to find come before the model is loaded.
     counts, rates = o.whole_numbers(sizes, "--sizes"), o.parse_price(price)
     dataset = require_complete(load(data, corpus)) if data or corpus else None
-    warnings.filterwarnings("ignore", "The budget stopped")  # the summary says so
-    result = run.fanout(
+    start = partial(
+        run.fanout,
         o.load_model(model, dtype, device, window),
         dataset,
         sizes=counts,
@@ -55,14 +53,4 @@ def fanout(
         seed=seed,
         out=out,
     )
-    if not isinstance(result, FanOutResult):
-        total = result["expected_usd"].sum(skipna=False)
-        typer.echo(result.to_string(index=False, float_format="${:,.4f}".format, na_rep="unknown"))
-        typer.echo(
-            f"\nExpected cost: {f'${total:,.4f}' if total >= 0 else 'unknown'}. Nothing was sent. This assumes up to "
-            f"{ASSUMED_OUTPUT_TOKENS} output tokens a call, very short conclusions, and a search and a fetch a hop."
-        )
-        return
-    o.show(result, out)
-    if result.manifest.get("stopped"):
-        raise typer.Exit(1)
+    o.finish(start, out, "This assumes very short conclusions, and a search and a fetch a hop.")

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from ctxlab.core import InputError
 from ctxlab.core.shipped import shipped
 
 
@@ -16,7 +17,12 @@ def lab(
     browser: Annotated[bool, typer.Option(help="Open a browser tab.")] = True,
 ) -> None:
     """Copy the notebooks, never over your own, and open JupyterLab."""
-    copy_notebooks(folder)
+    try:
+        copy_notebooks(folder)
+    except OSError as error:
+        raise InputError(
+            f"The notebooks cannot be copied to {folder}: {error.strerror}. Name another folder."
+        ) from error
     command = [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1", f"--ServerApp.root_dir={folder}"]
     raise typer.Exit(subprocess.run(command if browser else [*command, "--no-browser"], check=False).returncode)
 

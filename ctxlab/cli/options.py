@@ -19,7 +19,10 @@ ModelName = Annotated[
     ),
 ]
 Dtype = Annotated[str | None, typer.Option(help="float32, bfloat16 or float16. Default: what suits the device.")]
-Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. Default: the best one present.")]
+Device = Annotated[
+    str | None,
+    typer.Option(help="cpu, cuda, cuda:1, mps, or auto to spread it over GPUs. Default: the best one present."),
+]
 Window = Annotated[int | None, typer.Option(min=1, help="Override the model's limit on tokens.")]
 Out = Annotated[Path, typer.Option(help="Folder for the trials and the report. A rerun resumes from it.")]
 Seed = Annotated[int, typer.Option(help="Decides which questions are asked, and every shuffle.")]
@@ -76,20 +79,24 @@ def fractions(text: str, option: str) -> list[float]:
         raise InputError(f"{option} is {text!r}; give fractions with commas between, such as 0,0.5,1.") from None
 
 
-def finish(sweep: Callable[[], Any], out: Path) -> None:
-    """Run a sweep and show its result, or its expected cost. A run that the budget stopped exits with 1."""
+def finish(run: Callable[[], Any], out: Path, assumes: str = "") -> Any:
+    """Run an experiment, and show and return its result. A run that the budget stopped exits with 1.
+
+    A dry run shows its expected cost, with what that `assumes`, and returns None.
+    """
     from ctxlab.experiments.compare.rehearsal import ASSUMED_OUTPUT_TOKENS
     from ctxlab.experiments.result import Result
 
     warnings.filterwarnings("ignore", "The budget stopped")  # the summary says so
-    if isinstance(result := sweep(), Result):
+    if isinstance(result := run(), Result):
         show(result, out)
-        if "stopped" in result.manifest:
+        if result.manifest.get("stopped"):
             raise typer.Exit(1)
-        return
+        return result
     total = result["expected_usd"].sum(skipna=False)
     typer.echo(result.to_string(index=False, float_format="${:,.4f}".format, na_rep="unknown"))
     typer.echo(
         f"\nExpected cost: {f'${total:,.4f}' if total >= 0 else 'unknown'}. Nothing was sent. Token counts are "
-        f"estimates, with up to {ASSUMED_OUTPUT_TOKENS} output tokens a call."
+        f"estimates, with up to {ASSUMED_OUTPUT_TOKENS} output tokens a call. {assumes}".strip()
     )
+    return None

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from ctxlab.cli import options as o
+from ctxlab.core import InputError
 
 DEMO_QUESTIONS = 20
 _MAX_TOKENS = "Default: 20 locally (100 for a key-value file), 16,000 on Claude."
@@ -62,4 +63,6 @@ def position(
 
 def demo(model: o.ModelName = None, out: o.Out = Path("out/demo"), seed: o.Seed = 0) -> None:
     """A small position sweep on the built-in data: a few minutes on two cores."""
+    if model and model.startswith("claude-"):
+        raise InputError("The demo runs a local model. For Claude, use ctxlab position with --budget or --dry-run.")
     position(model, questions=DEMO_QUESTIONS, out=out, seed=seed)

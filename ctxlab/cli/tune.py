@@ -1,4 +1,4 @@
-import warnings
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -31,16 +31,14 @@ def tune(
     window: o.Window = None,
 ) -> None:
     """Search for the best layout for the money, and test it on held-out questions."""
-    from ctxlab.experiments.compare.rehearsal import ASSUMED_OUTPUT_TOKENS
     from ctxlab.experiments.tune import run
-    from ctxlab.experiments.tune.result import TuneResult
     from ctxlab.tasks.load import load, require_complete
 
     # Mistakes that are quick to find come before the model is loaded.
     run.check_settings(questions, held_out, max_trials, traffic, max_cost, tolerance, max_tokens)
     dataset, rates = require_complete(load(data, corpus)), o.parse_price(price)
-    warnings.filterwarnings("ignore", "The budget stopped")  # the summary says so
-    result = run.tune(
+    start = partial(
+        run.tune,
         o.load_model(model, dtype, device, window),
         dataset,
         questions=questions,
@@ -59,15 +57,5 @@ def tune(
         seed=seed,
         out=out,
     )
-    if not isinstance(result, TuneResult):
-        typer.echo(result.to_string(index=False, float_format="${:,.4f}".format))
-        typer.echo(
-            f"\nExpected cost: ${result['expected_usd'].sum():,.4f}. Nothing was sent. This assumes that the dearest "
-            f"layouts survive each cut, and up to {ASSUMED_OUTPUT_TOKENS} output tokens a call."
-        )
-        return
-    o.show(result, out)
-    if "choice" in result.manifest:
+    if result := o.finish(start, out, "This assumes that the dearest layouts survive each cut."):
         typer.echo(f"\n# The winner, also in {out / 'winner.py'}\n{result.code}", nl=False)
-    if result.manifest.get("stopped"):
-        raise typer.Exit(1)

@@ -39,6 +39,11 @@ class Result(ABC):
         return [Trace.from_dict(trial["trace"]) for trial in self._saved]
 
     @property
+    def is_billed(self) -> bool:
+        """Whether a hosted model ran it, so that its costs are reported usage rather than simulated."""
+        return bool(self.manifest["model"]["kind"] == "hosted")
+
+    @property
     def scorer_name(self) -> str:
         return scorer_name(self.scorer)
 

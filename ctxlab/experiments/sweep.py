@@ -195,11 +195,6 @@ def _on_evidence(seen: "AttentionMap", probe: Probe) -> dict[str, Any]:
 class SweepResult(Result):
     """The columns and notes that every sweep has."""
 
-    @property
-    def is_billed(self) -> bool:
-        """Whether costs come from the service's reported usage. If not, they are projected."""
-        return bool(self.manifest["model"]["kind"] == "hosted")
-
     @cached_property
     def _costs(self) -> dict[str, Any]:
         pricing = self.manifest.get("pricing", {"model": PRICED_AS, "price": None})

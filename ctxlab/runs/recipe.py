@@ -10,8 +10,11 @@ import torch
 from ctxlab.core import InputError
 from ctxlab.core.text import digest
 from ctxlab.models.local import loading
+from ctxlab.models.local.attend import borrowed
 from ctxlab.models.local.model import LocalModel
+from ctxlab.models.local.support import LOGIT_TOLERANCE
 
+_PROBE_TOKENS = 16
 _CLAIMS = "ctxlab-gpus"  # on the scheduler: a worker's address -> its GPU
 
 
@@ -23,6 +26,7 @@ class Recipe:
     settings: dict[str, Any]
     fingerprint: dict[str, Any]
     has_hooks: bool
+    logits: torch.Tensor | None = None  # of a fixed input; they show an edit to anything but the weights
 
     @classmethod
     def of(cls, local: LocalModel) -> "Recipe":
@@ -41,7 +45,9 @@ class Recipe:
         is_spread = len({parameter.device for parameter in model.parameters()}) > 1
         settings |= {"dtype": local.dtype, "revision": fingerprint["revision"]}
         settings |= {"device_map": "auto"} if is_spread else {"device": fingerprint["device"]}
-        return cls(str(Path(name).resolve()) if Path(name).is_dir() else name, settings, fingerprint, hooked)
+        return cls(
+            str(Path(name).resolve()) if Path(name).is_dir() else name, settings, fingerprint, hooked, _logits(local)
+        )
 
     def load(self) -> LocalModel:
         settings = dict(self.settings)
@@ -49,7 +55,11 @@ class Recipe:
             settings["device"] = f"cuda:{claim_gpu(gpus)}"
         local = LocalModel(self.source, **settings)
         found = _fingerprint(local)
-        if differing := [name for name, value in self.fingerprint.items() if found.get(name) != value]:
+        differing = [name for name, value in self.fingerprint.items() if found.get(name) != value]
+        if self.logits is not None and not differing:
+            most = LOGIT_TOLERANCE[local.model.dtype] * self.logits.abs().max()
+            differing = ["output"] if (_logits(local) - self.logits).abs().max() > most else []
+        if differing:
             raise InputError(
                 f"A worker's copy of {local.name} differs from this one in its {', '.join(differing)}, so it ran no "
                 "trial. Give the workers the same files and package versions. If you changed the model after loading "
@@ -71,6 +81,12 @@ def claim_gpu(gpus: int) -> int:
             claims[worker] = min(range(gpus), key=held.count)
             client.set_metadata(_CLAIMS, claims)
     return int(claims[worker])
+
+
+def _logits(local: LocalModel) -> torch.Tensor:
+    with borrowed(local.model, None):
+        ids = torch.arange(1, _PROBE_TOKENS + 1, device=local.device)[None]
+        return local.model(input_ids=ids, use_cache=False).logits[0, -1].float().cpu()
 
 
 def _fingerprint(local: LocalModel) -> dict[str, Any]:

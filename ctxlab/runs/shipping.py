@@ -47,7 +47,12 @@ class Shipment:
             recipe = Recipe.of(model)
             # Nothing shows what a hook does, so a model that has one is never taken for an earlier run's.
             key = uuid.uuid4().hex if recipe.has_hooks else digest([recipe.fingerprint, recipe.settings["cache_bytes"]])
-            self._keys[id(model)], self.models[key] = key, self.pack(recipe)
+            self._keys[id(model)] = key
+            self.models[key] = self.pack(recipe)
+        if self._keys[id(model)] not in self.models:
+            raise InputError(
+                "A hook on the model refers to its LocalModel, so it cannot be sent. Remove that reference."
+            )
         return self._keys[id(model)]
 
 

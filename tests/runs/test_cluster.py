@@ -17,7 +17,7 @@ import ctxlab as cl
 from ctxlab.cli import app
 from ctxlab.core import CtxlabError, InputError
 from ctxlab.runs import cluster as cluster_module
-from ctxlab.runs.recipe import claim_gpu
+from ctxlab.runs.recipe import Recipe, claim_gpu
 from ctxlab.runs.runner import Runner
 from ctxlab.runs.store import Store
 from tests.support.fake_anthropic import KEY, FakeAnthropic
@@ -266,3 +266,13 @@ def test_killing_a_worker_loses_and_duplicates_nothing(client, model, tmp_path, 
     after = gpus_claimed(client)
     assert after.keys() != before.keys()
     assert sorted(after.values()) == [0, 1]  # the replacement takes the dead worker's
+
+
+def test_an_edit_that_is_not_in_the_weights_stops_a_worker_too(tmp_path):
+    tiny_model().save_pretrained(tmp_path)
+    byte_tokenizer().save_pretrained(tmp_path)
+    model = cl.LocalModel(tmp_path)
+    assert Recipe.of(model).load().describe() == model.describe()
+    model.model.model.rotary_emb.inv_freq.mul_(0.25)
+    with pytest.raises(InputError, match="differs from this one in its output"):
+        Recipe.of(model).load()

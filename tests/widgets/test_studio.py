@@ -10,6 +10,7 @@ import ctxlab as cl
 from ctxlab.core import Call, InputError
 from ctxlab.widgets import stepped
 from ctxlab.widgets.studio import passes, widget
+from ctxlab.widgets.studio.bill import bill
 from tests.support.tiny import eager, greedy, tiny_local
 from tests.widgets.prompts import HOSTILE_NAME, hostile, reordered, shed
 
@@ -275,3 +276,44 @@ def test_the_saved_output_is_a_small_picture_and_a_text():
 def test_bad_input_is_refused_with_the_remedy(settings, message):
     with pytest.raises(InputError, match=message):
         open_studio(**settings)
+
+
+def test_words_added_around_the_question_stay_in_the_layout_and_its_code():
+    studio = open_studio()
+    studio.prompt = changed(SHORT, "question", text=f"Q: {SHORT['question'].text} Answer in French.")
+    exec(studio.code, made := {})
+    for layout in (made["layout"], widget.Layout.of(studio._reader.drafts, studio._edit["stack"])):
+        assert layout("Who?", [])[-1].text == "Q: Who? Answer in French."
+
+
+def test_a_standing_instruction_at_the_end_is_not_taken_for_the_question():
+    blocks = [cl.Block("query", "Where?"), cl.Block("format", "One word.", volatility="static")]
+    exec(open_studio(cl.Prompt(blocks)).code, made := {})
+    assert [block.text for block in made["layout"]("Who?", [])] == ["Who?", "One word."]
+
+
+def test_assigning_another_call_of_the_same_name_leaves_the_baseline():
+    def looked_up(query):
+        call = cl.Block("call", role="assistant", call=cl.ToolCall("1", "find", {"query": query}))
+        blocks = [cl.Block("question", "Where?"), call, cl.Block("found", "Here.", result_of="1")]
+        return cl.Prompt(blocks, tools=[cl.Tool("find", "Finds.", {"properties": {"query": {"type": "string"}}})])
+
+    studio = open_studio(looked_up("shed"))
+    studio.prompt = looked_up("the old tool shed")
+    assert (studio.baseline, studio.prompt) == (looked_up("shed"), looked_up("the old tool shed"))
+    assert studio.readings()["tokens"].diff()["layout"] == len("the old tool ")
+
+
+def test_thinking_that_changes_on_every_request_spoils_the_cache_after_it():
+    thinking = cl.Block("thought", role="assistant", opaque={"type": "thinking", "thinking": "Hm.", "signature": "s"})
+    manual = replace(shed()["manual"], cache="5m")
+    opening, said = (
+        cl.Block("hello", "Hello.", volatility="static"),
+        cl.Block("hi", "Hi.", "assistant", volatility="static"),
+    )
+    prompt = cl.Prompt([opening, thinking, said, manual, cl.Block("question", "Where?")])
+    changing, kept = (
+        bill(each, "Here.", "claude-sonnet-5-5", 5)
+        for each in (prompt, changed(prompt, "thought", volatility="static"))
+    )
+    assert kept.cost_usd < kept.uncached_usd < changing.cost_usd

@@ -46,8 +46,9 @@ def splits(dataset: Dataset, docs: int, choosing: int, held_out: int, seed: int)
     tested = list(islice(_examples(rest, passages, docs, seed), held_out))
     if len(chosen) < MIN_EXAMPLES or (held_out and not tested):
         raise InputError(
-            f"{dataset.name} has only {len(chosen)} questions with one gold passage and {docs - 1} others that lack "
-            "the answer. Lower examples or docs, or give more data."
+            f"{dataset.name} has only {len(chosen) + len(tested)} questions with one gold passage and {docs - 1} "
+            f"others that lack the answer, and {MIN_EXAMPLES * (1 + bool(held_out))} are needed. Lower docs, or give "
+            "more data."
         )
     return chosen, tested
 

@@ -61,7 +61,7 @@ class AttributionResult(Result):
                         "top1": int(rank == 1),
                         "top3": int(rank <= 3),
                         "spearman": math.nan if method == "ablation" else _spearman(own, scores.get("ablation")),
-                        "passes": trial["passes"].get(method, 0),
+                        "passes": 0 if method == "bm25" else trial["passes"].get(method, math.nan),
                     }
                 )
         return pd.DataFrame(rows).assign(**self._labels)

@@ -45,7 +45,7 @@ class HeldOut:
 
     def brief(self, example: Example) -> Trial:
         found = retrieval_heads.score(self.model, example.prompt, QUERY, example.blocks, self.heads, brief=True)
-        return {"scores": {"heads": found.scores.tolist()}, "passes": {"heads": found.passes}}
+        return {"scores": {"heads": found.scores.tolist()}, "passes": {}}  # it stops early, as `attribute` does not
 
     def thorough(self, example: Example) -> Trial:
         """Every method, the causal check and the reranker, all on one cached prompt."""

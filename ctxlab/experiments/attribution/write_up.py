@@ -33,6 +33,7 @@ def write_up(result: "AttributionResult") -> Report:
         Section("The retrieval heads", f"As (layer, head), best first: {result.heads}.", ["heads"]),
     ]
     findings = _against_bm25(result.trials) + _masking(result.masking) + _reranking(result.reranking)
+    findings += _pruning(result.answers)
     if not result.masking.empty:
         text = (
             "The heads' output is zeroed from the question on. The random heads are as many, from the same layers, "
@@ -56,7 +57,7 @@ def _method_row(row: Row) -> dict[str, Any]:
         "Top-1": _interval(row, "top1", ".0%"),
         "Recall@3": _interval(row, "top3", ".0%"),
         "Spearman with ablation": _interval(row, "spearman", ".2f"),
-        "Cost": f"{row['passes']:.2f}",
+        "Cost": "–" if math.isnan(row["passes"]) else f"{row['passes']:.2f}",
     }
 
 
@@ -106,6 +107,16 @@ def _reranking(reranking: pd.DataFrame) -> list[str]:
         for row in reranking.to_dict("records")
         if row["arm"].endswith("attention")
     ]
+
+
+def _pruning(answers: pd.DataFrame) -> list[str]:
+    """Any pruning shortens the prompt, so the fair rival is BM25's."""
+    if answers.empty:
+        return []
+    right = stats.by_question(answers, "arm", "correct")
+    ours = next(arm for arm in right if arm.startswith("top") and arm.endswith("attention"))
+    gap = stats.rate_difference(right[ours] - right[ours.replace("attention", "BM25")])
+    return [f"{ours.capitalize()} against as many by BM25: {gap.value:+.0%} [{gap.low:+.0%}, {gap.high:+.0%}]."]
 
 
 def _interval(row: Row, name: str, spec: str) -> str:

@@ -12,9 +12,9 @@ from ctxlab.tasks.scoring import content_words, is_scorable
 def with_evidence(dataset: Dataset, chunk_chars: int | None) -> Dataset:
     """The questions that can be scored, each with one gold passage for every piece of evidence that it needs."""
     usable = [q for q in dataset.questions if q.answerable and q.answers and is_scorable(q)]
-    if not any(question.gold for question in usable):
+    if not all(question.gold for question in usable):
         passages = Passages(dataset)
-        usable = [replace(question, gold=(found.id,)) for question in usable if (found := passages.gold(question))]
+        usable = [q if q.gold or not (found := passages.gold(q)) else replace(q, gold=(found.id,)) for q in usable]
     pieces, questions = chunked(dataset, chunk_chars), []
     for question in usable:
         if chunk_chars is None and len(question.gold) == question.hops:

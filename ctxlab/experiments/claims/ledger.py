@@ -74,7 +74,7 @@ _ENTRIES = (
         "dilution",
         "8 good chunks beat 50 marginal ones.",
         sweeps.dilution,
-        INDEPENDENT,
+        CLUSTERED,
         (beats("", "The best 8 chunks beat the best 50", "few", "many"),),
     ),
     Entry(
@@ -174,7 +174,7 @@ _ENTRIES = (
         "jit-cache",
         "Tool results do not cache.",
         tools.jit_cache,
-        NEARLY_EXACT,
+        LARGE_EFFECT,
         (Row("", "Tool results do not cache", ("loop",), measure="results_reused", largest=10, controls=()),),
     ),
     Entry(

@@ -98,7 +98,9 @@ def _bills(trials: Sequence[Finished], manifest: Mapping[str, Any]) -> Iterator[
     waiting = iter(calls)
     for each in trials:
         own = list(islice(waiting, len(each.trace)))
-        if each.trial["answers"][0]["stop"] in UNSCORED or any(pd.isna(call["input"]) for call in own):
+        # A subagent that failed leaves an answer, and a bill without what it should have read.
+        is_whole = each.trial["answers"][0]["stop"] not in UNSCORED and all(call.reply for call in each.trace)
+        if not is_whole or any(pd.isna(call["input"]) for call in own):
             yield {}
             continue
         plain = [Usage(call["input"] + call["cache_read"] + call["cache_write"], output=call["output"]) for call in own]

@@ -29,10 +29,6 @@ _COLUMNS += ["contexts", "questions_needed", "control", "arms", "why", "setting"
 class ClaimsResult(Result):
     """`table` has a row for each part of each claim, and `trials` one for each claim, arm and question."""
 
-    @property
-    def _is_hosted(self) -> bool:
-        return bool(self.manifest["model"]["kind"] == "hosted")
-
     @cached_property
     def _by_claim(self) -> dict[str, pd.DataFrame]:
         places = {trial["key"]: number for number, trial in enumerate(self._saved)}
@@ -41,7 +37,7 @@ class ClaimsResult(Result):
             done = [(labels, places[labels["key"]]) for labels in cases if labels["key"] in places]
             finished = [Finished(labels, self._saved[at], self.traces[at], at) for labels, at in done]
             priced = any(row["measure"] in (*COSTS, "hit_share") for row in self.manifest["claims"][name]["rows"])
-            tables[name] = measured(finished, self.scorer, self.manifest, priced or self._is_hosted)
+            tables[name] = measured(finished, self.scorer, self.manifest, priced or self.is_billed)
         return tables
 
     @cached_property
@@ -49,7 +45,7 @@ class ClaimsResult(Result):
         """`trace` is the place of a row's calls in `traces`. Rows that share one, as two claims may, were paid once."""
         tables = {name: table for name, table in self._by_claim.items() if len(table)}
         frame = pd.concat(tables, names=["claim"]).reset_index("claim").reset_index(drop=True)
-        is_billed = (frame["outcome"] != "scripted") & self._is_hosted
+        is_billed = (frame["outcome"] != "scripted") & self.is_billed
         return frame.assign(
             model=self._labels["model"],
             origin=pd.Series(self._labels["origin"], frame.index).mask(frame["outcome"] == "scripted", "simulated"),
@@ -73,7 +69,7 @@ class ClaimsResult(Result):
     def _source(self, row: Row) -> dict[str, Any]:
         if row.measure == "hit_share":  # no model was called
             return {"model": self.manifest["pricing"]["model"], "origin": "simulated"}
-        is_billed = self._is_hosted and row.measure != "uncached_usd"
+        is_billed = self.is_billed and row.measure != "uncached_usd"
         return self._labels | ({"origin": "simulated"} if row.measure in COSTS and not is_billed else {})
 
     def combined(self, *others: "ClaimsResult") -> "Ledger":

@@ -32,7 +32,7 @@ def judged(row: Row, trials: pd.DataFrame, tail: float, default_size: int) -> di
     found: dict[str, Any] = {"verdict": INCONCLUSIVE, "effect": math.nan, "low": math.nan, "high": math.nan, "n": 0}
     found |= {"contexts": 0, "control": weakest.right / weakest.asked if weakest and weakest.asked else math.nan}
     if paired.empty:
-        return found | {"questions_needed": default_size, "why": _why_nothing(row, trials), "arms": ""}
+        return found | {"questions_needed": None, "why": _why_nothing(row, trials), "arms": ""}
     estimate, scale = _estimate(row, paired), 1 if row.unit == TIMES else 100
     low, high = (scale * end for end in estimate.interval(tail))
     found |= {"effect": scale * estimate.value, "low": low, "high": high, "n": estimate.n}
@@ -40,12 +40,29 @@ def judged(row: Row, trials: pd.DataFrame, tail: float, default_size: int) -> di
     if failed := [c for c in controls if c.asked >= FEWEST_QUESTIONS and c.right < PASS_MARK * c.asked]:
         why = f"The control ({failed[0].arm}) got {failed[0].right} of {failed[0].asked} right."
         return found | {"verdict": TOO_HARD, "why": why}
+    if row.measure == "hit_share" and not paired.any(axis=None):
+        return found | {"why": "No arm had a cache hit: the prompts are under the priced model's cache minimum."}
+    if _is_squeezed(row, paired):
+        found["why"] = "Accuracy is too near the floor to leave room for the claimed effect."
     too_few = min([estimate.n, *(control.asked for control in controls)]) < FEWEST_QUESTIONS
     if not too_few and (verdict := verdict_of(row, low, high)) != INCONCLUSIVE:
-        return found | {"verdict": verdict}
-    needed = _questions_needed(row, estimate, tail, scale) or max(default_size, 2 * estimate.n)
-    why = f"A verdict takes {FEWEST_QUESTIONS} questions, of the control too." if too_few else ""
-    return found | {"questions_needed": needed, "why": why}
+        # One fall cannot be shown to exceed another when it has nowhere to fall.
+        return found | {"verdict": TOO_HARD if found["why"] and len(row.plus) > 1 else verdict}
+    if too_few:
+        why = f"A verdict takes {FEWEST_QUESTIONS} questions, of the control too."
+        return found | {"questions_needed": default_size, "why": why}
+    if needed := _questions_needed(row, estimate, tail, scale):
+        return found | {"questions_needed": needed}
+    return found | {"why": "If the effect is as seen, no practical number of questions would settle it."}
+
+
+def _is_squeezed(row: Row, paired: pd.DataFrame) -> bool:
+    """Whether the arm that should lose is near zero, and the claim would fail even if it were at zero."""
+    if row.measure != "correct" or not row.minus or row.smallest is None:
+        return False
+    points = 100 * paired["correct"].mean()
+    room = points[list(row.plus)].sum() - points[list(row.minus[1:])].sum()
+    return bool(max(points[row.minus[0]], room) < row.smallest)
 
 
 def verdict_of(row: Row, low: float, high: float) -> str:
@@ -57,8 +74,6 @@ def verdict_of(row: Row, low: float, high: float) -> str:
 
 def _questions_needed(row: Row, estimate: Clustered, tail: float, scale: float) -> int | None:
     """The fewest that would give a verdict 80% of the time, if the effect and its spread are as seen so far."""
-    if estimate.n < FEWEST_QUESTIONS:  # so few say nothing of either
-        return None
     for questions in _SIZES:
         if questions > estimate.n:
             low, high = estimate.interval_with(questions, tail)

@@ -28,11 +28,6 @@ _ATTENTION = ("gold_attention", "gold_vs_uniform")
 
 
 class CompareResult(Result):
-    @property
-    def is_billed(self) -> bool:
-        """Whether costs come from the service's reported usage. If not, they are projected."""
-        return bool(self.manifest["model"]["kind"] == "hosted")
-
     @cached_property
     def trials(self) -> pd.DataFrame:
         """One row per strategy, question and repeat. `correct` is missing where there was nothing to score."""

@@ -29,11 +29,6 @@ _TEXTS = {"cause": object, "edit": object}  # even where every value is missing
 
 
 class ConversationResult(Result):
-    @property
-    def is_billed(self) -> bool:
-        """Whether costs come from the service's reported usage. If not, they are projected."""
-        return bool(self.manifest["model"]["kind"] == "hosted")
-
     @cached_property
     def trials(self) -> pd.DataFrame:
         """One row per policy, conversation and turn.

@@ -81,6 +81,6 @@ def _filled(questions: Sequence[Question], dataset: Dataset, size: int, seed: st
     if len(pool) < size:
         raise InputError(
             f"Only {len(pool)} documents of {dataset.name} are gold for question {questions[0].id!r} and its set, or "
-            f"free of their answers, and {size} are needed. Ask for smaller sizes (--sizes), or add documents."
+            f"free of their answers, and {size} are needed. Add documents, or for a fan-out, lower --sizes."
         )
     return DocumentSet(tuple(questions), tuple(pool), seed)

@@ -27,11 +27,6 @@ _WITH_INTERVALS = ("orchestrator_peak", "prompt_tokens", "uncached_usd")
 
 
 class FanOutResult(Result):
-    @property
-    def is_billed(self) -> bool:
-        """Whether costs come from the service's reported usage. If not, they are projected."""
-        return self._comparison.is_billed
-
     @cached_property
     def trials(self) -> pd.DataFrame:
         """One row per strategy, size and question.

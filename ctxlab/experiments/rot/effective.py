@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ctxlab.experiments.rot import intervals
-from ctxlab.runs.stats import ALPHA
+from ctxlab.runs.stats import ALPHA, rate
 
 KEPT = 0.85
 LEAST_SCORE = 0.2  # below it, a share of the score is a handful of answers
@@ -20,7 +20,7 @@ def effective_length(correct: pd.DataFrame, guessed: float) -> dict[str, Any]:
     """
     short, *longer = correct.columns
     score = correct[short].mean()
-    if score < LEAST_SCORE or score <= guessed:
+    if score < LEAST_SCORE or rate(correct[short].groupby(level="question_id").mean()).low <= guessed:
         return {"short_accuracy": score, "verdict": "too hard"}
     if not longer:
         return {"short_accuracy": score, "verdict": "one length"}

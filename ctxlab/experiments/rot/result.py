@@ -119,12 +119,16 @@ class RotResult(SweepResult):
         return write_up(self)
 
     def _arms(self) -> Iterator[tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]]:
-        """Each arm, its trials, and `correct` by length. Only what was scored at every length that ran counts."""
+        """Each arm, its trials, and `correct` by length. Only what was scored at every length counts.
+
+        A length at which most prompts did not fit is left out, rather than take their pairs at the others with it.
+        """
         scored = self.trials[self.trials["condition"] == SWEEP].dropna(subset=["correct"]).set_index(CLUSTERS)
         for key, trials in scored.groupby(ARM, sort=False):
             correct = trials.set_index("length", append=True)["correct"].astype(float).unstack().sort_index(axis=1)
-            if len(correct := correct.dropna()):
-                yield dict(zip(ARM, key, strict=True)), trials[trials.index.isin(correct.index)], correct
+            if len(correct := correct.loc[:, correct.count() >= correct.count().max() / 2].dropna()):
+                counted = trials.index.isin(correct.index) & trials["length"].isin(correct.columns)
+                yield dict(zip(ARM, key, strict=True)), trials[counted], correct
 
 
 def _columns(trial: Trial) -> dict[str, Any]:

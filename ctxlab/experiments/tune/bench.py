@@ -54,6 +54,15 @@ class Bench:
     def simulated_cost(self, candidate: Candidate, questions: Sequence[Question]) -> float:
         return fmean(self.traffic.costs(self.rehearsed(candidate, questions)))
 
+    def tokens_per_estimate(self) -> float:
+        """How a hosted model's reported prompt sizes have compared with the estimates that a rehearsal is priced on."""
+        if not self.model.is_hosted:
+            return 1.0
+        calls = [call for trial in self.finished.values() for call in Trace.from_dict(trial["trace"])]
+        count = replace(self.model, offline=True).count_tokens
+        sizes = [(call.reply.usage.prompt, count(call.prompt)) for call in calls if call.reply]
+        return sum(reported for reported, _ in sizes) / sum(estimated for _, estimated in sizes)
+
     def fits(self, candidate: Candidate, questions: Sequence[Question]) -> list[bool]:
         room = (self.model.window or math.inf) - self.model.reply_limit
         count = replace(self.model, offline=True).count_tokens

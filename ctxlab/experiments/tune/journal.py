@@ -38,7 +38,8 @@ class Journal:
     def fix_winner(self, choice: Mapping[str, Any], notes: Sequence[str]) -> None:
         """On disk before the first held-out trial, with every other test that this folder has made."""
         held_out, looks = self._facts["splits"]["held_out"], self._facts["looks"]
-        look = {"winner": choice["winner"], "questions": held_out}
+        target = [self._facts["settings"][name] for name in ("max_cost", "tolerance")]
+        look = {"winner": choice["winner"], "questions": held_out, "target": target}
         # Adding questions until the same winner passes is a second look too.
         if others := [each for each in looks if each != look and not set(held_out).isdisjoint(each["questions"])]:
             tested = "; ".join(f"{each['winner']} on {len(each['questions'])}" for each in others)

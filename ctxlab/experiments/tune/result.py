@@ -110,14 +110,16 @@ class TuneResult(Result):
     def target_met(self) -> bool | None:
         """Whether the held-out split shows the winner cheap enough and accurate enough.
 
-        None if that is not tested: the comparison is incomplete, or no layout got any answer right.
+        None if that is not tested: the comparison is incomplete, or top-10 is too poor for anything to lose to it.
         """
         rows, settings = self.differences, self.manifest["settings"]
         winner, held = self.manifest.get("choice", {}).get("winner"), self._held_out
         rows = rows[(rows["candidate"] == winner) & (rows["against"] == BASELINE.name)]
-        if rows.empty or held["question_id"].nunique() < len(self.splits[HELD_OUT]) or not held["correct"].any():
+        if rows.empty or held["question_id"].nunique() < len(self.splits[HELD_OUT]):
             return None
         row = rows.iloc[0]
+        if self._baseline_accuracy <= settings["tolerance"] and row["low"] <= 0:
+            return None
         return bool(row["cost_share"] <= settings["max_cost"] and row["low"] >= -settings["tolerance"])
 
     def figures(self) -> dict[str, Figure]:
@@ -140,6 +142,11 @@ class TuneResult(Result):
         write_atomically(folder / "splits.json", json.dumps(self.splits, indent=2))
         if "choice" in self.manifest:
             write_atomically(folder / "winner.py", self.code)
+
+    @property
+    def _baseline_accuracy(self) -> float:
+        held = self._held_out
+        return float(held.loc[held["candidate"] == BASELINE.name, "correct"].astype(float).mean())
 
     @property
     def _winner(self) -> Candidate:

@@ -95,10 +95,7 @@ class Search:
         table = table.sort_values(["correct", "cost_usd"], ascending=[False, True], kind="stable")
         k_only = [candidate for candidate in finalists if candidate.is_k_only and candidate.name in table.index]
 
-        # The baseline is too dear to run here. Its replies are taken to cost what those of the smallest k did.
-        baseline_usd = self.bench.simulated_cost(BASELINE, self.questions)
-        for smallest in k_only[:1]:
-            baseline_usd += table["cost_usd"][smallest.name] - self.bench.simulated_cost(smallest, self.questions)
+        baseline_usd = self._baseline_usd(table["cost_usd"], k_only)
 
         def best(among: pd.DataFrame) -> str | None:
             affordable = among[among["cost_usd"] <= self.max_cost * baseline_usd * (1 + 1e-9)]
@@ -114,6 +111,15 @@ class Search:
             "k_only": best(table[table.index.isin([candidate.name for candidate in k_only])]),
             "frontier": list(table.index[rivals(table["correct"], table["cost_usd"]) == 0]),
         }
+
+    def _baseline_usd(self, costs: pd.Series, k_only: Sequence[Candidate]) -> float:
+        """If it was too dear to run, it costs what the smallest k did and its further documents."""
+        if BASELINE.name in costs:
+            return float(costs[BASELINE.name])
+        scale = self.bench.tokens_per_estimate()
+        real = float(costs[k_only[0].name]) if k_only else 0.0
+        simulated = self.bench.simulated_cost(k_only[0], self.questions) if k_only else 0.0
+        return real + scale * (self.bench.simulated_cost(BASELINE, self.questions) - simulated)
 
     def _explore(self, screen: Callable[[Tried], Tried], max_trials: int) -> None:
         wanted, seed = len(self.tried) + max_trials, self.bench.seed % 2**32

@@ -64,6 +64,8 @@ def _findings(result: "TuneResult") -> list[str]:
     lines = [f"The winner is {winner}. As Python: {'; '.join(filter(None, result.code.splitlines()))}"]
     if test := gaps.get((winner, BASELINE.name)):
         lines.append(f"Against plain {BASELINE.name} RAG, held out: {_comparison(test)}")
+        right = result.frontier.set_index(["split", "candidate"])["accuracy"][HELD_OUT]
+        lines[-1] += f" It got {right[winner]:.0%} right, and {BASELINE.name} {right[BASELINE.name]:.0%}."
     lines.append(_verdict(result, test))
     if k_only == winner:
         lines.append("The winner is also the best k-only layout: the rest of the search found nothing better.")
@@ -96,8 +98,8 @@ def _verdict(result: "TuneResult", test: Row | None) -> str:
     target = f"The target, at most {most:.0%} of the cost with accuracy within {100 * tolerance:g} points or better,"
     if result.manifest["choice"]["winner"] == BASELINE.name:
         return f"The search found nothing better than plain {BASELINE.name} RAG."
-    if test and not result.trials.loc[result.trials["split"] == HELD_OUT, "correct"].any():
-        return f"{target} is not tested: no layout got a held-out answer right."
+    if test and result.target_met is None and (accuracy := result._baseline_accuracy) <= tolerance:
+        return f"{target} is not tested: {BASELINE.name} got {accuracy:.0%} right, so no layout could lose more."
     if test is None or result.target_met is None:
         return f"{target} is not tested: the held-out comparison with {BASELINE.name} is incomplete."
     if result.target_met:

@@ -205,9 +205,16 @@ def _sdpa(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale:
     else:  # one sequence: its groups become the batch
         query = query[0].unflatten(0, (groups, -1))
         key, value = (states[0, :, None].expand(-1, heads // groups, -1, -1) for states in (key, value))
-        bias = causal_lower_right(rows, key.shape[2]) if rows < key.shape[2] else None  # a rule, not a matrix
+        bias = _lower_right(rows, key.shape[2]) if rows < key.shape[2] else None
     mixed = scaled_dot_product_attention(query, key, value, attn_mask=bias, is_causal=bias is None, scale=scale)
     return mixed.reshape(batch, heads, rows, -1)
+
+
+def _lower_right(rows: int, keys: int) -> Tensor:
+    """A rule, not a matrix. Given the real sizes, its constructor would reserve 2 x rows x keys floats on the host."""
+    rule = causal_lower_right(1, 2)
+    rule.seq_len_q, rule.seq_len_kv = rows, keys
+    return rule
 
 
 current_pass: ContextVar[Pass] = ContextVar("ctxlab_pass")

@@ -74,6 +74,7 @@ class Engine:
         self._activation_bytes = memory.activation_bytes_per_token(model)
         self._layers = model.config.get_text_config(decoder=True).num_hidden_layers
         self.packed: PackedLinears | None = None
+        self._first_tries: dict[int, tuple[int, int, float]] = {}  # by the id of a job of the present run
 
     def run(self, jobs: Sequence[Job], tree: PrefixTree) -> list[Result]:
         if any(job.probe for job in jobs) and self.support.why_no_attention:
@@ -83,12 +84,14 @@ class Engine:
             )
         batch, chunk = self._sizes(jobs)
         results: list[Result] = []
+        self._first_tries.clear()
         while left := jobs[len(results) :]:
             try:
                 results += self._run_some(left[:batch], tree, chunk)
                 continue
-            except torch.OutOfMemoryError:
-                pass  # go on outside the handler, whose traceback holds the failed batch's tensors
+            except RuntimeError as error:  # go on outside the handler, whose traceback holds the batch's tensors
+                if not isinstance(error, torch.OutOfMemoryError) and "MPS backend out of memory" not in str(error):
+                    raise
             longest = max(job.capacity for job in left[:batch])
             if min(batch, len(left)) > 1:
                 batch = min(batch, len(left)) // 2
@@ -158,8 +161,11 @@ class Engine:
         start = tree.load(job.ids[:reusable], store, sequence)
         logits, weights = self._forward(job, store, sequence, start, chunk)
         result = Result(logits, None, self.clock() - began) if job.depth else self.result(job, logits, began)
-        result.weights, result.reused = weights, start
-        result.written = len(tree.insert(job.ids, store, sequence)) if job.keep else 0
+        result.weights = weights
+        written = len(tree.insert(job.ids, store, sequence)) if job.keep else 0
+        # After running out of memory, a job finds its own first try in the tree, which is no cache hit.
+        first = self._first_tries.setdefault(id(job), (start, written, result.first_token_seconds))
+        result.reused, result.written, result.first_token_seconds = first
         return result
 
     def _forward(
@@ -275,7 +281,7 @@ class Engine:
 
     def _require_finite(self, values: Tensor, what: str) -> None:
         if not values.isfinite().all():
-            dtype = str(self.model.dtype).removeprefix("torch.")
+            dtype = loading.dtype_name(self.model.dtype)
             raise UnsupportedModel(
                 f"{what} is not finite in {dtype}. Load the model with a wider dtype, such as float32."
             )

@@ -64,7 +64,10 @@ def pick_device(device: str | None) -> torch.device:
     available = [kind for kind, is_present in present.items() if is_present]
     if device is not None and str(device).partition(":")[0] not in available:
         raise InputError(f"The device {device!r} is not available here; use one of {available}.")
-    return torch.device(device or available[0])
+    chosen = torch.device(device or available[0])
+    if chosen.type == "cuda" and chosen.index and chosen.index >= (count := torch.cuda.device_count()):
+        raise InputError(f"There is no {chosen}; this machine has {count} GPUs, numbered from 0.")
+    return chosen
 
 
 def pick_dtype(dtype: str | torch.dtype | None, device: torch.device) -> torch.dtype:
@@ -114,8 +117,16 @@ def weights_version(model: Any) -> tuple[Any, ...]:
 
 def has_hooks(model: Any) -> bool:
     """Whether the user has forward hooks on it, as for steering. transformers' own only record."""
-    hooks = (h for m in model.modules() for h in (*m._forward_hooks.values(), *m._forward_pre_hooks.values()))
-    return any(not str(getattr(hook, "__module__", "")).startswith("transformers.") for hook in hooks)
+    return bool(hooked_modules(model))
+
+
+def hooked_modules(model: Any) -> list[str]:
+    return [
+        name
+        for name, module in model.named_modules()
+        for hook in (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
+        if not str(getattr(hook, "__module__", "")).startswith("transformers.")
+    ]
 
 
 def _sample(model: Any, each: int) -> bytes:

@@ -216,6 +216,7 @@ class LocalModel:
             "end_tokens": sorted(self._engine.end_tokens),
             "template": digest([self.tokenizer.chat_template, renderer.options, renderer.separator]),
             "template_date": renderer.date.isoformat(),
+            **({"hooks": hooked} if (hooked := loading.hooked_modules(self.model)) else {}),
         }
 
     def __repr__(self) -> str:

@@ -57,6 +57,8 @@ class Lens:
         """[layer, head]: what each head gives to these tokens."""
         if self.seen is None:
             return None
+        if positions and min(positions) >= self.horizon:
+            return np.full(self.seen.weights.shape[:2], np.nan)
         picked = np.zeros(self.seen.weights.shape[-1], self.seen.weights.dtype)
         picked[positions] = 1
         return np.asarray(self.seen.weights @ picked)
@@ -70,7 +72,9 @@ def look(model: LocalModel, prompt: Prompt, method: str, query: str, answer: str
         said = (answer or model.generate(prompt, max_tokens).text) if query == ANSWER else None
         return Lens(method, "the share of attention", seen, answer=said)
     if method == "ablation":
-        said = answer or model.generate(prompt, max_tokens).text or None
+        if len(prompt) < 2:
+            raise InputError("Ablation leaves out one block at a time, so it needs a prompt of two or more.")
+        said = answer or model.generate(prompt, max_tokens).text.rstrip("\ufffd") or None
         found = attribute(model, prompt, method, query=query, blocks=_scorable(prompt, query), answer=said)
         return Lens(method, found.unit, scores=found.scores)
     if query == ANSWER:

@@ -13,8 +13,10 @@ from matplotlib.figure import Figure
 from ctxlab.attention.attribute import METHODS
 from ctxlab.attention.heads import saved_heads
 from ctxlab.core import InputError, Prompt
+from ctxlab.core.prompt import shown_text
 from ctxlab.experiments.models import ModelChoice, open_local_model
 from ctxlab.models.local.attention_map import ANSWER, FIRST_TOKEN, TEMPLATE
+from ctxlab.models.local.loading import hooked_modules, weights_version
 from ctxlab.models.local.model import LocalModel
 from ctxlab.plots.explorer import explorer_figure
 from ctxlab.plots.studio import notice
@@ -75,7 +77,7 @@ class Explorer(Widget):
         self._model, self._prompt, self._rendered = model, prompt, model.render(prompt)
         self._pieces, self._background = Pieces.of(self._rendered), Background()
         self._answer, self._max_tokens = answer, max_tokens
-        self._lenses: dict[tuple[str, str], Lens] = {}
+        self._lenses: dict[tuple[Any, ...], Lens] = {}
         query = self._known_query(query)
         with progress_bar(len(self._rendered.ids)) as progress:  # before any widget exists, so that bad input raises
             seen = self._lens(method, query, progress).seen or self._lens("raw", query, progress).seen
@@ -95,7 +97,7 @@ class Explorer(Widget):
         if self.selected_tokens:
             start, stop = self.selected_tokens
             return self._rendered.text[self._rendered.offsets[start][0] : self._rendered.offsets[stop - 1][1]]
-        return self._prompt[self.selected].text if self.selected in self._rendered.spans else ""
+        return shown_text(self._prompt[self.selected]) if self.selected in self._rendered.spans else ""
 
     def by_block(self) -> pd.DataFrame:
         """Each block's score under the present choices. It is missing for a block that the method cannot score."""
@@ -160,9 +162,10 @@ class Explorer(Widget):
         return {name: getattr(self, name) for name in _CHOICES}
 
     def _lens(self, method: str, query: str, progress: Progress = lambda done, total: None) -> Lens:
-        if (lens := self._lenses.pop((method, query), None)) is None:
+        key = method, query, weights_version(self._model.model), tuple(hooked_modules(self._model.model))
+        if (lens := self._lenses.pop(key, None)) is None:
             lens = look(Stepped(self._model, progress), self._prompt, method, query, self._answer, self._max_tokens)
-        self._lenses[method, query] = lens
+        self._lenses[key] = lens
         if len(self._lenses) > _KEPT_LENSES:
             del self._lenses[next(iter(self._lenses))]
         return lens

@@ -112,7 +112,7 @@ function runOutcome(run, edit) {
         known(accuracy) && h("i", { style: { left: percent(low, 1), width: percent(high - low, 1) } }),
         known(accuracy) && h("u", { style: { left: percent(accuracy, 1) } }),
       ),
-      h("span", {}, h("b", {}, percent(accuracy)), ` right (${percent(low)} to ${percent(high)})`, failed > 0 && `; ${failed} did not fit`),
+      h("span", {}, h("b", {}, percent(accuracy)), ` right (${percent(low)} to ${percent(high)})`, failed > 0 && `; ${failed} failed or did not fit`),
     );
   const gap = run.difference;
   const inPoints = (share) => signed(100 * share);
@@ -137,6 +137,7 @@ function runOutcome(run, edit) {
     h(
       ".cl-note.cl-clip",
       {},
+      Object.entries(run.asking).map(([name, text]) => (text === "…" ? `Each question replaced all of ${name}. ` : `Each question went into ${name} as “${text}”. `)),
       run.slots > 0 && `Search results took the place of ${run.slots} per-request document${run.slots === 1 ? "" : "s"}. `,
       run.unfilled.length > 0 && `Left as written for every question: ${run.unfilled.join(", ")}.`,
     ),

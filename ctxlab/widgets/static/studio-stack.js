@@ -125,7 +125,7 @@ function createStack(studio) {
       parts.on.checked = block.on;
       parts.role.hidden = block.role === "user" && block.kind === "text";
       parts.role.textContent = block.kind === "text" ? block.role : block.kind.replace("_", " ");
-      parts.preview.textContent = block.text.slice(0, 700).trim().replace(/\s*\n\s*/g, " ↵ ");
+      parts.preview.textContent = (block.shown ?? block.text).slice(0, 700).trim().replace(/\s*\n\s*/g, " ↵ ");
       parts.tokens.textContent = fixed(sizes[name]);
       parts.volatility.textContent = VOLATILITY_LABELS[block.volatility];
       parts.breakpoint.textContent = block.cache ?? "+";

@@ -178,6 +178,7 @@ function render({ model, el }) {
     ];
     fill(notes, remarks.filter(Boolean).map((remark) => h("p", {}, remark)));
     if (code.textContent !== (view.code ?? "")) [code.textContent, copy.textContent] = [view.code ?? "", "Copy"];
+    copy.disabled = view.revision !== edit().revision;
     stack.draw(shown);
     drawStatus();
   }

@@ -28,12 +28,13 @@ def bill(prompt: Prompt, answer: str, model: str, gap_seconds: float) -> Bill:
     if math.isnan(cost := float(first + second * (REQUESTS / TURNS - 1))):
         why = sent["note"].iloc[0].removesuffix(".")
         return Bill(None, None, [f"No projected cost: {why}."])
-    return Bill(cost, REQUESTS * uncached_usd(sent[:1]), [*_advice(prompt), *minimum_warnings(prompt, model)])
+    notes = [*_advice(prompt, is_written=sent["cache_write"].any()), *minimum_warnings(prompt, model)]
+    return Bill(cost, REQUESTS * uncached_usd(sent[:1]), notes)
 
 
 def first_invalidated(prompt: Prompt) -> Block | None:
     """The first block that the next request changes. A blank block is not sent."""
-    return next((b for b in prompt if b.volatility == "request" and (b.text.strip() or b.kind != "text")), None)
+    return next((b for b in prompt if b.volatility == "request" and _is_sent(b)), None)
 
 
 def _request(prompt: Prompt, number: int) -> Prompt:
@@ -47,14 +48,20 @@ def _version(block: Block, number: int) -> Block:
     """Another block of the same size."""
     if block.call:
         return replace(block, call=replace(block.call, name=ascii_letters[number] + block.call.name[1:]))
-    return replace(block, text=ascii_letters[number] + block.text[1:]) if block.text.strip() else block
+    if block.opaque:
+        return replace(block, opaque={**block.opaque, "signature": ascii_letters[number]})
+    return replace(block, text=ascii_letters[number] + block.text[1:]) if _is_sent(block) else block
 
 
-def _advice(prompt: Prompt) -> list[str]:
+def _is_sent(block: Block) -> bool:
+    return bool(block.text.strip()) or block.kind != "text"
+
+
+def _advice(prompt: Prompt, is_written: bool) -> list[str]:
     changing = first_invalidated(prompt)
     cut = prompt.blocks.index(changing) if changing else len(prompt)
     stable, rest = prompt.blocks[:cut], prompt.blocks[cut:]
-    if changing and (wasted := next((block for block in rest if block.cache), None)):
+    if is_written and changing and (wasted := next((block for block in rest if block.cache), None)):
         return [
             f"The breakpoint on {wasted.name!r} is written on every request and never read, because {changing.name!r} "
             f"changes each time. Move {changing.name!r} after it, or mark it static if it does not change."

@@ -15,7 +15,7 @@ class Layout:
     """A document that changes on every request is a slot for a search result. Other blocks stay as they are."""
 
     prompt: Prompt
-    asking: tuple[str, ...]  # the blocks that hold the question
+    asking: Mapping[str, list[str]]  # for each block that holds the question, the text around it
     ranks: Mapping[str, int]  # each slot's search result, counted from 0
     fixed: tuple[str, ...]  # the documents that are always shown, and so fill no slot
 
@@ -26,10 +26,9 @@ class Layout:
         slots = list(dict.fromkeys(block.documents for block in ranked if _is_slot(block)))
         ranks = {block.name: slots.index(block.documents) for block in prompt if _is_slot(block)}
         fixed = tuple(name for block in prompt if not _is_slot(block) for name in block.documents)
-        asked = [block for block in ranked if block.role == "user" and block.kind == "text" and not block.documents]
+        asked = [block for block in ranked if block.role == "user" and _is_own_words(block)]
         question = blocks.get("question") or (asked[-1] if asked else None)
-        asking = tuple(b.name for b in prompt if question and b.text == question.text and not _is_slot(b))
-        return cls(prompt, asking, ranks, fixed)
+        return cls(prompt, _asking(prompt, question, drafts) if question else {}, ranks, fixed)
 
     @property
     def k(self) -> int:
@@ -44,7 +43,7 @@ class Layout:
 
     def __call__(self, question: str, documents: Sequence[Document]) -> list[Block]:
         if not self.asking:
-            raise InputError("No block holds the question. Switch it on, or add a user block named 'question'.")
+            raise InputError("No block holds the question. Switch it on, or mark it as changing on every request.")
         documents = [document for document in documents if document.id not in self.fixed]
         blocks: list[Block] = []
         for block in self.prompt:
@@ -52,7 +51,9 @@ class Layout:
                 found = document_blocks(documents[rank : rank + 1], role=block.role, cache=block.cache)
                 blocks += [replace(each, name=block.name) for each in found] if self._repeats(block) else found
             else:
-                blocks.append(replace(block, text=question) if block.name in self.asking else block)
+                blocks.append(
+                    replace(block, text=question.join(self.asking[block.name])) if block.name in self.asking else block
+                )
         return blocks
 
     def code(self) -> str:
@@ -66,6 +67,7 @@ class Layout:
         if self.asking:
             lines += ["", "", "def layout(question, documents):"]
             lines += [f'    """The same layout for any question: cl.aot(k={max(self.k, 1)}, layout=layout)."""']
+            lines += [f"    # A layout has no {name}; a strategy must add the prompt's." for name in extras]
             if self.ranks and self.fixed:
                 lines += [f"    documents = [d for d in documents if d.id not in {list(self.fixed)!r}]"]
             lines += ["    return [", *(f"        {self._line(block)}," for block in prompt), "    ]"]
@@ -82,8 +84,26 @@ class Layout:
             found = f"cl.document_blocks(documents[{rank}:{rank + 1}]{settings})"
             return f"*(replace(b, name={block.name!r}) for b in {found})" if self._repeats(block) else f"*{found}"
         if block.name in self.asking:
-            return f"cl.Block({', '.join([repr(block.name), 'question', *_settings(block, skip=2)])})"
+            parts = [part for around in self.asking[block.name] for part in ("question", repr(around))][1:]
+            text = " + ".join(part for part in parts if part != "''")
+            return f"cl.Block({', '.join([repr(block.name), text, *_settings(block, skip=2)])})"
         return f"prompt[{block.name!r}]"
+
+
+def _asking(prompt: Prompt, question: Block, drafts: Drafts) -> dict[str, list[str]]:
+    """Words added around the first question belong to the layout. Any other edit just asks another question."""
+    first = drafts.originals.get(question.name, question).text.strip()
+    asked = first if first and first in question.text else question.text
+    holders = (
+        b
+        for b in prompt
+        if not _is_slot(b) and (b.text == question.text or (asked.strip() and _is_own_words(b) and asked in b.text))
+    )
+    return {block.name: block.text.split(asked) if asked else ["", ""] for block in holders}
+
+
+def _is_own_words(block: Block) -> bool:
+    return block.kind == "text" and block.volatility == "request" and not block.documents
 
 
 def _is_slot(block: Block) -> bool:

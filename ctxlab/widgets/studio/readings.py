@@ -32,10 +32,10 @@ class Reader:
         reused = self.passes.reused
         try:
             baseline = self.drafts.prompt(edit["baseline"])
-            target = expected or self.passes.answer(baseline, progress).reply.text
+            target = expected or _whole(self.passes.answer(baseline, progress).reply.text)
             before, problem = self._reading(baseline, expected, target, query, progress), None
         except CtxlabError as error:
-            target, before, problem = expected or answered.reply.text, None, str(error)
+            target, before, problem = expected or _whole(answered.reply.text), None, str(error)
         if before is None or baseline != prompt:  # the baseline's passes are not this layout's
             self.passes.reused = reused
         now = self._reading(prompt, expected, target, query, progress)
@@ -50,7 +50,7 @@ class Reader:
 
     def sizes(self, stack: Stack) -> dict[str, int]:
         """Each block's tokens when it stands alone, for those that are off or in a prompt that cannot be read."""
-        texts = [row["text"].encode(errors="replace").decode() for row in stack]
+        texts = [row.get("shown", row["text"]).encode(errors="replace").decode() for row in stack]
         encoded = self.passes.model.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
         return {row["name"]: len(ids) for row, ids in zip(stack, encoded, strict=True)}
 
@@ -61,17 +61,30 @@ class Reader:
         # The last token is always run again, for its logits.
         stable = rendered.spans[changing.name].start if changing else len(rendered.ids) - 1
         calls = "".join(f"{call.name}({dict(call.arguments)})" for call in reply.tool_calls)
+        has_spoken = bool(reply.text.strip()) or reply.stop != "cut_off"  # or else it is still thinking
+        billed = bill(prompt, target, self.priced_as, self.gap_seconds)
+        billed.notes.extend([] if has_spoken else ["The reply was cut off before any text. Raise max_tokens."])
+        billed.notes.extend(
+            ["The log-probability is that of the answer as given, without the schema."] * bool(prompt.schema)
+        )
         return {
             "reply": reply.text + calls,
             "cut_off": reply.stop == "cut_off",
-            "correct": word_match(reply.text, Question("", "", (expected,))) is True if expected else None,
+            "correct": word_match(reply.text, Question("", "", (expected,))) is True
+            if expected and has_spoken
+            else None,
             **asdict(self.passes.score(prompt, target, query, progress)),
             "tokens": len(rendered.ids),
             "reused": min(stable, answered.held),
             "stable": stable,
             "first_invalidated": changing and changing.name,
-            **asdict(bill(prompt, target, self.priced_as, self.gap_seconds)),
+            **asdict(billed),
         }
+
+
+def _whole(reply: str) -> str:
+    """A reply that is cut off inside a character ends in a mark that the model never wrote."""
+    return reply.rstrip("\ufffd")
 
 
 def _has_text(stack: Stack, name: str) -> bool:

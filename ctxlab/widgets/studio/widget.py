@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -144,7 +145,11 @@ class Studio(Widget):
     def run(self) -> CompareResult:
         """What the run button does: the layout and the baseline over the question set, paired by question."""
         self._background.wait()
-        return self._compare(self._edit, threading.Event())
+        self._stop = threading.Event()
+        try:
+            return self._compare(self._edit, self._stop)
+        except Superseded:
+            raise KeyboardInterrupt from None
 
     def figure(self) -> Figure:
         try:
@@ -221,9 +226,10 @@ class Studio(Widget):
             arms = {"baseline": Layout.of(drafts, edit["baseline"]), "layout": Layout.of(drafts, edit["stack"])}
             if arms["baseline"] == arms["layout"]:
                 del arms["baseline"]
-            self.result = self._question_set.run(arms, list(drafts.originals.values()), progress)
+            self.result = self._question_set.run(arms, [*chain(*drafts.versions.values())], progress)
             ended = {"state": "done", **outcome(self.result), "stack": edit["stack"], "baseline": edit["baseline"]}
             ended |= {"slots": len(arms["layout"].ranks), "unfilled": arms["layout"].unfilled}
+            ended["asking"] = {name: "…".join(around) for name, around in arms["layout"].asking.items()}
             return self.result
         except Exception as error:
             ended = {"state": "failed", "error": explain(error)}

@@ -142,7 +142,7 @@ def test_reuse_of_tool_results_counts_only_what_earlier_steps_added():
     assert _results_reused(loop(0, 100, 150, 150)) == 0.5
 
 
-@pytest.mark.parametrize(("cache_bytes", "share"), [(2**30, 100), (0, 0)])
+@pytest.mark.parametrize(("cache_bytes", "share"), [(2**30, 100), (1, 0)])
 def test_jit_cache_reads_the_real_kv_cache(miniature, cache_bytes, share):
     row = run(cl.LocalModel(miniature, cache_bytes=cache_bytes), "jit-cache", 1, chunk_chars=200).table.iloc[0]
     assert row["effect"] == pytest.approx(share, abs=2) and row["origin"] == "measured"
@@ -262,3 +262,16 @@ def test_the_commands_write_claims_csv(miniature, tmp_path, monkeypatch):
     assert list(table.columns[:6]) == ["claim", "verdict", "effect", "low", "high", "n"]
     assert table[["claim", "verdict", "n"]].to_numpy().tolist() == [["middle", "inconclusive", 2]] * 2
     assert "holds a run" in ctxlab("ledger run --out run") and "Unknown claim" in ctxlab("claims --only nonsense")
+
+
+def test_both_arms_of_dilution_hold_the_evidence_and_differ_only_in_the_rest():
+    result = run(reader(likes_last), "dilution", 36, chunk_chars=200)
+    gold = {question.text: set(question.gold) for question in with_evidence(BASE, 200).questions}
+    for row in result.trials.query("arm != 'gold-only'").itertuples():
+        shown = [name for block in result.traces[row.trace].calls[0].prompt for name in block.documents]
+        assert gold[row.question] <= set(shown[:8]) and len(set(shown)) == {"few": 8, "many": 50}[row.arm]
+
+
+def test_a_model_without_a_cache_cannot_show_that_tool_results_do_not_cache():
+    with pytest.raises(InputError, match="reuses no prefix"):
+        cl.claims(cl.LocalModel(tiny_model(), byte_tokenizer(), cache_bytes=0), BASE, only="jit-cache", questions=2)

@@ -160,3 +160,32 @@ def test_counts_that_all_agree_are_not_certain():
 def test_the_ledger_has_sixteen_claims_and_corrects_for_every_way_to_err():
     rows = [row for entry in LEDGER.values() for row in entry.rows]
     assert (len(LEDGER), len(rows), FAMILY) == (16, 29, 31)  # the numbers that docs/claims.md gives
+
+
+def scores(percent):
+    return np.arange(600) % 100 < percent
+
+
+def test_a_fall_with_no_room_left_is_too_hard_rather_than_refuted():
+    row = LEDGER["rot"].rows[1]
+    arms = {"literal, short": scores(89), "literal, long": scores(60), "paraphrased, short": scores(31)}
+    controls = dict.fromkeys(row.controls, (1,) * 8)
+    at_floor = judged(row, trials(**arms, **controls, **{"paraphrased, long": scores(3)}), TAIL, 600)
+    with_room = judged(row, trials(**arms, **controls, **{"paraphrased, long": scores(25)}), TAIL, 600)
+    assert (at_floor["verdict"], with_room["verdict"]) == ("too hard for this model", "refuted")
+
+
+def test_two_arms_near_zero_say_so_and_an_opposite_effect_does_not():
+    assert "floor" in judged(GAIN, trials(a=scores(3), b=scores(2)), TAIL, 600)["why"]
+    assert judged(GAIN, trials(a=scores(3), b=scores(40)), TAIL, 600)["why"] == ""
+
+
+def test_no_number_of_questions_is_named_for_an_effect_on_the_boundary():
+    found = judged(Row("", "a is rare", ("a",), largest=20), trials(a=scores(20)), TAIL, 600)
+    assert found["verdict"] == "inconclusive" and found["questions_needed"] is None and found["why"]
+
+
+def test_a_prefix_too_short_to_cache_refutes_nothing():
+    arms = {arm: {"hit_share": [0] * 200} for arm in ("stable first", "volatile first")}
+    found = judged(LEDGER["volatility"].rows[0], trials(**arms), TAIL, 160)
+    assert found["verdict"] == "inconclusive" and "minimum" in found["why"]

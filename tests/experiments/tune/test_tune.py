@@ -187,7 +187,7 @@ def test_a_second_search_keeps_the_first_and_admits_to_a_second_look(tmp_path, n
     result = tune(Scoring(needs_json), questions=6, max_trials=0, out=tmp_path)
     assert "used held-out questions of this one (top-1, json on 4)" in repr(result)
     assert "json" in next(tmp_path.glob("superseded/run-*/winner.py")).read_text()
-    assert result.target_met is None and "no layout got a held-out answer right" in repr(result)
+    assert result.target_met is None and "top-10 got 0% right" in repr(result)
 
 
 def test_adding_questions_is_a_second_look_and_a_rerun_is_not(tmp_path, no_figures):
@@ -309,3 +309,11 @@ def test_the_command_runs_a_tiny_model_on_a_users_files(tmp_path, no_figures):
     assert ran.exit_code == 0, ran.exception
     assert ran.stdout.endswith((tmp_path / "out" / "winner.py").read_text())
     assert pd.read_csv(tmp_path / "out" / "frontier.csv")[["accuracy", "cost_usd"]].notna().all(axis=None)
+
+
+def test_top_ten_is_not_too_dear_for_a_limit_of_its_own_cost():
+    def needs_ten(prompt):
+        return f"{perfect(prompt)} {'Indeed. ' * 20}" if sum(bool(block.documents) for block in prompt) == 10 else "no"
+
+    result = tune(StandIn(needs_ten), space=PLAIN, max_trials=0, max_cost=1)
+    assert result.manifest["choice"]["winner"] == "top-10"

@@ -129,3 +129,31 @@ def test_a_model_spread_by_a_device_map_reads_as_a_whole_one_does(tmp_path):
     )
     assert spread.reply.text == whole.reply.text
     np.testing.assert_allclose(spread.attention.weights, whole.attention.weights, atol=1e-5)
+
+
+def test_a_retry_after_running_out_of_memory_reports_no_hit_on_its_own_first_try(monkeypatch):
+    prompts, plain = [prompt(f"{n} sheds. " * 20) for n in range(4)], engine.forward
+    expected = [reading.reply.usage for reading in tiny_local().read(prompts, max_tokens=3)]
+
+    def cramped(weights, ids, *rest):
+        if len(ids) > 2:
+            raise torch.OutOfMemoryError
+        return plain(weights, ids, *rest)
+
+    monkeypatch.setattr(engine, "forward", cramped)
+    assert [reading.reply.usage for reading in tiny_local().read(prompts, max_tokens=3)] == expected
+
+
+def test_the_rule_for_a_cached_prefix_on_a_gpu_is_the_causal_mask_and_reserves_nothing():
+    query, key, value = torch.randn(1, 4, 5, 8), torch.randn(1, 2, 12, 8), torch.randn(1, 2, 12, 8)
+    bias = torch.full((5, 12), -torch.inf).triu(8)[None, None]
+    torch.testing.assert_close(attend._sdpa(query, key, value, None, 0.3), attend._sdpa(query, key, value, bias, 0.3))
+    assert attend._lower_right(640_000, 1_280_000).seq_len_kv == 1_280_000
+
+
+def test_a_steered_model_is_not_described_as_the_plain_one():
+    plain = (model := tiny_local()).describe()
+    hook = model.model.model.layers[0].register_forward_hook(lambda *_: None)
+    assert model.describe() == {**plain, "hooks": ["model.layers.0"]}
+    hook.remove()
+    assert model.describe() == plain

@@ -16,16 +16,21 @@ _DEPTHS = (0.1, 0.26, 0.42, 0.58, 0.74, 0.9)
 
 
 def dilution(setup: Setup, questions: int) -> Design:
-    """The questions about two documents share one search, so the longer list may also gain by finding more."""
+    """The questions about two documents share one search. Both arms hold the evidence, so only the noise differs."""
     many = setup.documents_that_fit(_MANY, least=_FEW + 1)
-    sets, cases = question_sets(setup, 2, many, questions), []
+    sets, cases = question_sets(setup, 2, 3, questions), []
     for each in sets:
-        found = list(setup.corpus.search(" ".join(question.text for question in each.questions), many))
-        gold = {name for question in each.questions for name in question.gold}
-        found += [document for document in each.pool if document not in found and document.id not in gold]
+        gold = {name: setup.corpus.by_id[name] for question in each.questions for name in question.gold}
+        matches = setup.corpus.search(" ".join(question.text for question in each.questions), many)
+        spare = setup.rng("dilution", each.seed).sample(setup.dataset.documents, many)
+        ranking = list({document.id: document for document in [*matches, *gold.values(), *spare]}.values())
+        few = {*gold, *islice((document.id for document in ranking if document.id not in gold), _FEW - len(gold))}
+        found = sorted(ranking, key=lambda document: document.id not in few)
         for arm, size in (("few", _FEW), ("many", many)):
             cases += on_shared(arm, each.questions, found[:size], each.seed)
-    return Design(f"BM25's best {_FEW} passages against its best {many}.", [*gold_only_of(setup, sets), *cases])
+    return Design(
+        f"The evidence among BM25's best {_FEW} passages, or its best {many}.", [*gold_only_of(setup, sets), *cases]
+    )
 
 
 def rot(setup: Setup, questions: int) -> Design:

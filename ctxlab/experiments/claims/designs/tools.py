@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ctxlab.core import Block, Prompt, Tool, ToolCall
+from ctxlab.core import Block, InputError, Prompt, Tool, ToolCall
 from ctxlab.core.order import stable_first
 from ctxlab.experiments.claims.cases import TOOL_TOKENS, Ask, Design, Setup, sent
 from ctxlab.experiments.compare.rehearsal import rehearse
@@ -45,7 +45,9 @@ def jit_cost(setup: Setup, questions: int) -> Design:
 
 def jit_cache(setup: Setup, questions: int) -> Design:
     """The steps are scripted, so that any model makes them. The model reads each prompt, and reports its reuse."""
-    spine = 0
+    spine, model = 0, setup.model.model
+    if getattr(model, "why_no_reuse", None) or (hasattr(model, "cache") and not model.cache.max_bytes):
+        raise InputError(f"{model.name} reuses no prefix of any kind. Use another model, or a larger cache_bytes.")
     if setup.model.is_hosted:  # below its minimum Claude caches nothing, whatever the blocks are
         spine = replace(setup, long_tokens=2 * _LARGEST_CACHE_MINIMUM).documents_that_fit(10**6, least=1)
     loop, cases = mixing.hybrid(always=spine, prefetch=0), []
