@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from ctxlab.plots.style import BLUE, GREY, INK, ORANGE, RED, SKY, legend_below, prepare
 from ctxlab.runs import stats
 
-_NAMES = {"heads": "retrieval heads", "bm25": "BM25"}
+_NAMES = {"heads": "heads", "bm25": "BM25"}
 
 
 def methods(summary: pd.DataFrame, ax: Axes | None = None) -> Axes:

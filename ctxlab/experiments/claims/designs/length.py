@@ -8,7 +8,6 @@ from ctxlab.core import Block, Prompt
 from ctxlab.experiments.claims.cases import READER_TOKENS, Ask, Design, Setup, control_size, sent
 from ctxlab.experiments.claims.designs.placement import QUESTIONS_PER_CONTEXT, made_up_facts, statement
 from ctxlab.experiments.claims.rows import GOLD_ONLY
-from ctxlab.experiments.conversation.arms import ACKNOWLEDGEMENT
 from ctxlab.strategies.blocks import ANSWER_RULES, rules_block
 from ctxlab.strategies.controls import stuffed
 from ctxlab.strategies.layouts import ranked
@@ -20,7 +19,6 @@ MULTI_HOP = ", multi-hop"
 _FULL = 0.8  # of the window
 _RETRIEVED, _LOG_LINES = 5, 12
 _RULES = rules_block(f"Answer the question from the conversation. {ANSWER_RULES}")
-_NOTED = Block("reply", ACKNOWLEDGEMENT, role="assistant")
 
 
 def stuffing(setup: Setup, questions: int) -> Design:
@@ -52,7 +50,10 @@ def stuffing(setup: Setup, questions: int) -> Design:
 
 
 def logs(setup: Setup, questions: int) -> Design:
-    """The same facts, stated turn by turn, with and without logs between them."""
+    """The same facts, with and without logs between them.
+
+    No fact gets a scripted reply: after six in a row, a small model gives that reply to the question too.
+    """
     room = _FULL * setup.long_tokens - READER_TOKENS
     controls: list[Ask] = []
     cases: list[Ask] = []
@@ -79,14 +80,14 @@ def _log_turns(seed: str) -> Iterator[list[Block]]:
                 assert call.call
                 name = f"log_{number}_{turn}"
                 exchange = [replace(call, call=replace(call.call, id=name)), replace(log, result_of=name)]
-                yield [Block("user", str(message)), *exchange, _NOTED]
+                yield [Block("user", str(message)), *exchange]
 
 
 def _told(facts: Sequence[Question], log_turns: Sequence[Sequence[Block]]) -> Prompt:
     """Each fact is followed by an equal share of the logs."""
     blocks = []
     for number, fact in enumerate(facts):
-        blocks += [statement(fact), _NOTED, *(block for turn in log_turns[number :: len(facts)] for block in turn)]
+        blocks += [statement(fact), *(block for turn in log_turns[number :: len(facts)] for block in turn)]
     return Prompt([_RULES]).extended([*blocks[:-1], replace(blocks[-1], cache="5m")])
 
 
