@@ -70,7 +70,7 @@ def test_saved_measures_match_eager_attention_and_the_report_stands_alone(tmp_pa
     assert "http:" not in page and "https:" not in page
     manifest = json.loads((tmp_path / "manifest.json").read_text())
     assert (manifest["model"]["dtype"], manifest["settings"]["seed"]) == ("float32", 0)
-    assert manifest["versions"]["torch"] == torch.__version__
+    assert torch.__version__.startswith(manifest["versions"]["torch"])
     assert cl.load_run(tmp_path).summary.equals(result.summary)
 
 

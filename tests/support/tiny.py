@@ -84,6 +84,8 @@ def eager(model, ids):
 def greedy(model, ids, max_tokens):
     """The reference answer: a cold pass over the whole sequence for every token."""
     tokens = []
+    if getattr(model.config, "attn_logit_softcapping", None):  # older transformers choose SDPA, which drops the cap
+        model.set_attn_implementation("eager")
     while len(tokens) < max_tokens and tokens[-1:] != [model.config.eos_token_id]:
         with torch.no_grad():
             logits = model(torch.tensor([ids + tokens], device=model.device), use_cache=False).logits

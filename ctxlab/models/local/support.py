@@ -33,7 +33,8 @@ def check_support(model: Any) -> Support:
         reason = "its attention does not go through transformers' AttentionInterface"
         return Support(reason, reason)
     ids = [(7 * position + 3) % config.vocab_size for position in range(_PREFIX + _SUFFIX)]
-    with borrowed(model, None):
+    # Older transformers run a soft-capped model through SDPA, which drops the cap.
+    with borrowed(model, "eager" if getattr(config, "attn_logit_softcapping", None) else None):
         own = model(input_ids=torch.tensor([ids], device=input_device(model)), use_cache=False).logits[0].float()
     store = KVStore(1, len(ids), input_device(model))
     cold = Pass(store, slice(0, 1), [list(range(len(ids)))], observer=_compare_with_eager)
