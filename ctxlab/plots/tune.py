@@ -73,9 +73,7 @@ def screening(candidates: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 def _cost_label(frame: pd.DataFrame) -> str:
     first = frame.iloc[0]
-    return literal(
-        f"US dollars per 1,000 questions, simulated on {first['cost_model']} at {first['traffic']:g} an hour"
-    )
+    return literal(f"Dollars per 1,000 questions, simulated on {first['cost_model']} at {first['traffic']:g} an hour")
 
 
 def _wrapped(name: str) -> str:

@@ -85,7 +85,9 @@ class AttributionResult(Result):
             for name, belongs in sets.items()
             for method, own in trials[belongs].groupby("method", sort=False)
         ]
-        return pd.DataFrame(rows).assign(**self._labels)
+        frame, bounds = pd.DataFrame(rows), ["spearman_low", "spearman_high"]
+        frame[bounds] = frame[bounds].clip(-1, 1)
+        return frame.assign(**self._labels)
 
     @cached_property
     def masking(self) -> pd.DataFrame:

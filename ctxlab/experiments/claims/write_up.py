@@ -12,6 +12,7 @@ from ctxlab.experiments.report import Report, Section
 from ctxlab.plots.claims import row_name
 from ctxlab.runs.stats import ALPHA
 
+_ENDLESS_RATIO = 200  # a bound beyond it says only that there is none yet
 _HOW_TO_READ = (
     "Refuted means that the interval rules out the claimed effect. Supported means that it does not, and that it rules "
     "out no effect, or lies within the claimed range where the claim names one. Needs is the number of questions that "
@@ -77,6 +78,7 @@ def _effect(row: Mapping[Any, Any]) -> str:
         return "–"
     style = {TIMES: ".2f", POINTS: "+.0f"}.get(row["unit"], ".0f")
     value, low, high = (format(row[key], style).replace("inf", "∞") for key in ("effect", "low", "high"))
+    high = f"over {_ENDLESS_RATIO}" if _ENDLESS_RATIO < row["high"] < math.inf else high
     return f"{value}{_unit(row)} [{low}, {high}]"
 
 
