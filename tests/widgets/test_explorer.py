@@ -109,7 +109,7 @@ def test_choosing_another_method_stops_a_slow_one(model):
     explorer.method = "raw"
     chosen.set()
     assert set(explorer.by_block()["method"]) == {"raw"}
-    assert [key[:2] for key in explorer._lenses] == [("raw", "question")] and reported[1:] == [None]
+    assert list(explorer._lenses) == [("raw", "question")] and reported[1:] == [None]
 
 
 def test_a_choice_that_cannot_be_read_says_why_and_can_be_taken_back(model):

@@ -2,7 +2,7 @@
 
 oneDNN rearranges a bf16 weight matrix on every call, which is half the time of a decoding step. Here it is done once.
 In fp32, PyTorch would use MKL instead, which is up to three times as slow on AMD's processors. oneDNN also fuses the
-activation and the gate of a feed-forward block into its products, which saves a seventh of an fp32 prefill.
+activation and the gate of a feed-forward block into its products, which saves two large temporaries.
 """
 
 from collections.abc import Iterator

@@ -1,6 +1,7 @@
 """One method's reading from one query, and the cuts through it that the explorer shows."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pandas as pd
 from ctxlab.attention.attribute import METHODS, attribute
 from ctxlab.attention.content_free import UNIT, calibrated, totals_without_outliers
 from ctxlab.attention.heads import saved_heads
-from ctxlab.attention.scores import Head
+from ctxlab.attention.scores import Head, all_heads
 from ctxlab.core import InputError, Prompt
 from ctxlab.models.local.attention_map import ANSWER, AttentionMap
 from ctxlab.models.local.model import LocalModel
@@ -38,15 +39,27 @@ class Lens:
             return None
         if layer is None and head is None and self.heads:
             return np.asarray(self.seen.weights[tuple(zip(*self.heads, strict=True))].mean(0, dtype=float))
-        chosen = self.seen.weights[self.seen.layers if layer is None else [layer]]
-        return np.asarray(np.nanmean(chosen if head is None else chosen[:, [head]], axis=(0, 1), dtype=float))
+        if layer is None and head is None:
+            return self._overall
+        chosen = self.seen.weights[:, slice(None) if head is None else [head]]
+        return np.asarray(np.nanmean(chosen if layer is None else chosen[[layer]], axis=(0, 1), dtype=float))
+
+    @cached_property
+    def _overall(self) -> np.ndarray:
+        assert self.seen
+        return all_heads(self.seen)
+
+    @cached_property
+    def _groups(self) -> dict[str, list[int]]:
+        assert self.seen
+        return self.seen.groups()
 
     def by_block(self, prompt: Prompt, weights: np.ndarray | None) -> pd.Series:
         """A block that was not scored, or that the query cannot see because it comes later, is NaN."""
         if self.seen is None or weights is None:
             assert self.scores is not None
             return self.scores.reindex([block.name for block in prompt])
-        groups = self.seen.groups()
+        groups = self._groups
         scores = pd.Series({name: weights[at].sum() for name, at in groups.items()})
         if self.method == "content-free":  # as `attribute` scores them
             names = list(self.seen.rendered.spans)

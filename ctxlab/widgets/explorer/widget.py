@@ -77,7 +77,9 @@ class Explorer(Widget):
         self._model, self._prompt, self._rendered = model, prompt, model.render(prompt)
         self._pieces, self._background = Pieces.of(self._rendered), Background()
         self._answer, self._max_tokens = answer, max_tokens
-        self._lenses: dict[tuple[Any, ...], Lens] = {}
+        self._lenses: dict[tuple[str, str], Lens] = {}
+        self._model_state: Any = None
+        self._forget_if_the_model_changed()
         query = self._known_query(query)
         with progress_bar(len(self._rendered.ids)) as progress:  # before any widget exists, so that bad input raises
             seen = self._lens(method, query, progress).seen or self._lens("raw", query, progress).seen
@@ -162,7 +164,7 @@ class Explorer(Widget):
         return {name: getattr(self, name) for name in _CHOICES}
 
     def _lens(self, method: str, query: str, progress: Progress = lambda done, total: None) -> Lens:
-        key = method, query, weights_version(self._model.model), tuple(hooked_modules(self._model.model))
+        key = method, query
         if (lens := self._lenses.pop(key, None)) is None:
             lens = look(Stepped(self._model, progress), self._prompt, method, query, self._answer, self._max_tokens)
         self._lenses[key] = lens
@@ -170,8 +172,16 @@ class Explorer(Widget):
             del self._lenses[next(iter(self._lenses))]
         return lens
 
+    def _forget_if_the_model_changed(self) -> None:
+        """Too slow to check on every click, so the page checks it when the method or the query changes."""
+        state = weights_version(self._model.model), hooked_modules(self._model.model)
+        if self._model_state not in (None, state):
+            self._lenses.clear()
+        self._model_state = state
+
     def _present(self) -> Lens:
         self._background.wait()
+        self._forget_if_the_model_changed()
         return self._lens(self.method, self.query)
 
     def _positions(self, choice: Mapping[str, Any]) -> list[int]:
@@ -213,6 +223,8 @@ class Explorer(Widget):
             return
         with suppress(Superseded):
             try:
+                if any(choice[name] != self._view["choice"][name] for name in ("method", "query")):
+                    self._forget_if_the_model_changed()
                 self._lens(choice["method"], choice["query"], progress)
                 view = self._view_of(choice)
             except Exception as error:
