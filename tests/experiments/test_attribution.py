@@ -97,7 +97,7 @@ def test_a_model_with_recurrent_layers_gets_all_but_the_masking():
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"docs": 1}, "at least 2"), ({"docs": 30}, "Lower examples or docs"), ({"heads": 5}, "at most 4")],
+    [({"docs": 1}, "at least 2"), ({"docs": 30}, "8 are needed. Lower docs"), ({"heads": 5}, "at most 4")],
 )
 def test_bad_settings_name_the_remedy(change, message):
     with pytest.raises(InputError, match=message):
