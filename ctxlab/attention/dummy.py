@@ -10,7 +10,8 @@ import pandas as pd
 
 from ctxlab.attention.scores import Attribution, all_heads, block_totals, passes, rewritten
 from ctxlab.core import Prompt
-from ctxlab.models.local.model import LocalModel, Reading
+from ctxlab.models.local.model import LocalModel
+from ctxlab.models.local.reading import Reading
 
 _DUMMY = (
     "This passage holds a place among the others. It is written in ordinary sentences, and it goes on for about as "

@@ -10,7 +10,8 @@ import pandas as pd
 from ctxlab.core import InputError, Prompt
 from ctxlab.core.intervention import Head
 from ctxlab.models.local.attention_map import AttentionMap
-from ctxlab.models.local.model import LocalModel, Reading
+from ctxlab.models.local.model import LocalModel
+from ctxlab.models.local.reading import Reading
 from ctxlab.models.local.tokens import Rendered
 
 

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from numbers import Integral, Real
 from typing import Any
@@ -14,30 +14,21 @@ from ctxlab.core import DoesNotFit, InputError, Prompt, Reply
 from ctxlab.core.intervention import Intervention, as_intervention
 from ctxlab.core.text import digest
 from ctxlab.models.local import loading, memory
-from ctxlab.models.local.alteration import Alteration, Alterer
+from ctxlab.models.local.alteration import Alterer
 from ctxlab.models.local.attention_map import ANSWER, AttentionMap, is_answer
 from ctxlab.models.local.checksum import checksum
 from ctxlab.models.local.engine import Engine
 from ctxlab.models.local.jobs import Job, Result
 from ctxlab.models.local.prefix_tree import PrefixTree
+from ctxlab.models.local.reading import Reading, attention_of, cacheable
 from ctxlab.models.local.renderer import Renderer
 from ctxlab.models.local.replies import Replies
 from ctxlab.models.local.template import Template
 from ctxlab.models.local.tokens import Rendered
-from ctxlab.models.local.turns import Ask, Query, Turn, Turns
+from ctxlab.models.local.turns import Ask, Query, Turns
 
 DEFAULT_MAX_TOKENS = 64
 DEFAULT_THINKING_TOKENS = 2048
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What one prefill gave. `logprob` is in nats, summed over the tokens of the answer that was passed in."""
-
-    reply: Reply
-    logprob: float | None
-    attention: AttentionMap | None
-    tokens: list[int]  # what the prefix cache may take: the prompt and the reply, up to any thought or intervention
 
 
 class LocalModel:
@@ -205,7 +196,7 @@ class LocalModel:
             turn = self.turns.looking_back(self.run, ask, own, query)
         else:
             (turn,) = self.turns.take(self.run, [ask._replace(answer=answer if on_answer else None)], query, 0)
-        attention = self._attention(turn, ask.context, query)
+        attention = attention_of(turn, ask.context, query, self.name)
         assert attention
         return attention
 
@@ -279,8 +270,8 @@ class LocalModel:
             Reading(
                 self.replies.read(prompt, rendered, turn.result, self.name, seconds, turn.thought),
                 turn.result.logprob,
-                self._attention(turn, rendered, str(query)),
-                _cacheable(rendered, turn, alteration),
+                attention_of(turn, rendered, str(query), self.name),
+                cacheable(rendered, turn, alteration),
             )
             for (prompt, rendered, _, alteration), turn in zip(asks, turns, strict=True)
         ]
@@ -336,17 +327,6 @@ class LocalModel:
                 self.cache.clear()
             self._computed_from = self._computed_from or checksum(self.model)
             return self.engine.run(jobs, cache or self.cache)
-
-    def _attention(self, turn: Turn, rendered: Rendered, query: str) -> AttentionMap | None:
-        if turn.result.weights is None:
-            return None
-        thought_tokens = len(turn.context.ids) - len(rendered.ids)
-        return AttentionMap(turn.result.weights, rendered, query, turn.rows, self.name, thought_tokens)
-
-
-def _cacheable(rendered: Rendered, turn: Turn, alteration: Alteration | None) -> list[int]:
-    tokens = rendered.ids + ([] if turn.thought else turn.result.tokens[:-1])
-    return tokens[: alteration.start] if alteration else tokens
 
 
 def _each(given: Any, what: str, count: int) -> Sequence[Any]:
