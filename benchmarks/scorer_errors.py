@@ -17,12 +17,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
-from ctxlab.tasks.distractors import shuffled
 
 import ctxlab as cl
 from ctxlab.stats import mean
 from ctxlab.strategies.blocks import document_blocks, rules_block
 from ctxlab.tasks.retrieval import bm25
+from ctxlab.tasks.sampling import shuffled
 from ctxlab.tasks.scoring import SCORERS, is_scorable
 
 MODELS = ("ibm-granite/granite-4.0-350m", "HuggingFaceTB/SmolLM2-360M-Instruct")

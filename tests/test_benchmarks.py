@@ -1,0 +1,13 @@
+"""The docs name these programs, so they must outlive the modules that they import."""
+
+import importlib
+import pkgutil
+
+import pytest
+
+import benchmarks
+
+
+@pytest.mark.parametrize("name", [each.name for each in pkgutil.iter_modules(benchmarks.__path__)])
+def test_a_benchmark_imports_and_says_what_it_measures(name):
+    assert importlib.import_module(f"benchmarks.{name}").__doc__
