@@ -18,6 +18,11 @@ def attention_reranker(model: LocalModel, keep: int | None = None, *, heads: Seq
 
     It scores them in one prompt by `attribute`'s default method. The model that answers can be another.
 
+    Args:
+        model: The one whose attention is read.
+        keep: How many documents to return. By default, all.
+        heads: Retrieval heads, as (layer, head) pairs, in place of the model's saved ones.
+
     Example:
         `cl.aot(k=3, rerank=cl.attention_reranker(model))`
     """

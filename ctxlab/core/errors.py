@@ -10,7 +10,10 @@ class InputError(CtxlabError, ValueError):
 
 
 class DoesNotFit(InputError):
-    """A prompt beyond the model's window. Experiments record it as an outcome and go on."""
+    """A prompt beyond the model's window. Experiments record it as an outcome and go on.
+
+    `tokens` is the prompt's size, where that is known.
+    """
 
     def __init__(self, message: str, tokens: int | None = None) -> None:
         super().__init__(message)

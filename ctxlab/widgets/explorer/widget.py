@@ -41,8 +41,14 @@ def explorer(
 ) -> "Explorer":
     """Show where the block named `query` looks. That is "question" if there is one, and otherwise the answer.
 
-    The answer is `answer`, or else the model's own. `method` is one of those of `attribute`, with the same default
-    if the query is the last of several blocks, and otherwise "raw".
+    Args:
+        model: A local model or its name.
+        prompt: What it reads.
+        query: The block whose attention is shown.
+        method: One of those of `attribute`, with the same default if the query is the last of several blocks, and
+            otherwise "raw".
+        answer: In place of the model's own.
+        max_tokens: The limit on the model's own.
 
     Example:
         `cl.explorer(model, prompt, method="raw")`
