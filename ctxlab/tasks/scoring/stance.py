@@ -32,6 +32,8 @@ _DENIED_AFTER = re.compile(
     rf" (?:is|was|would be) (?:wrong|incorrect|not (?:it|right|correct|the (?:\w+ )?answer))(?:{_ENDS}| because| so)"
 )
 _NEGATIVE_QUESTION = re.compile(r"\b(?:not|never|no|except)\b|n['’]t")
+_ASKS_WHAT_NOT = re.compile(rf"(?:\bnot|\bnever|n['’]t) (?:be |been )?{_LINK}wh(?:at|ich|om)\b")
+_NOT_BEFORE = re.compile(rf"\b(?:not|never) (?:be |been )?{_LINK}$")
 _NOT_A_COUNT = re.compile(r"\b(?:no|the|this|that|which|any) $")
 _QUALIFIER = (
     r"(?:more|less|fewer|so|later|earlier|above|below|over|under|before|after|not|similar|else|up|(?:an)?other"
@@ -98,6 +100,8 @@ class Reading(Generic[Label]):
         return "hedged" if hedged else "asserted"
 
     def _denied(self, before: str, after: str, words: list[str], numeric: bool) -> bool:
+        if _NOT_BEFORE.search(before) and _ASKS_WHAT_NOT.search(self._question):  # "Whales are not what?"
+            return False
         if _DENIED_BEFORE.search(before) or _DENIED_AFTER.match(after):
             return True
         if _DENIED_BY_VERB.search(before) or (not numeric and re.search(r"\bno $", before)):

@@ -178,6 +178,7 @@ negation:
   - {is: "1990", right: [Not until 1990, He did not return until 1990, "1990, not 1991"], wrong: [It wasn't in 1990]}
   - {is: 30 days, right: [No more than 30 days, It cannot exceed 30 days, Not later than 30 days]}
   - {is: "1990", ask: "In which year did she not compete?", right: [She did not compete in 1990.]}
+  - {is: fish, ask: "Whales are not what?", right: [Whales are not fish., "They aren't fish", Fish], wrong: [Whales are not birds., Birds rather than fish]}
   - {is: refundable, right: [It is refundable, Fully refundable], wrong: [nonrefundable, non refundable, It is not refundable, "It isn’t fully refundable", un-refundable]}
   - {is: non-refundable, right: [Nonrefundable, It is non refundable], wrong: [refundable]}
   - {is: not guilty, right: [He was found not guilty], wrong: [guilty]}
