@@ -8,9 +8,8 @@ import typer
 import ctxlab as cl
 from ctxlab.analysis.published import LEDGER_FILE
 from findings import interventions, large_models, ledger, runs
-from findings.page import DOCS
 from findings.publish import export
-from findings.redraw import redrawn
+from findings.redraw import PAGES, redrawn
 
 RUNS = runs.RUNS | interventions.RUNS
 app = typer.Typer(add_completion=False, help=__doc__)
@@ -44,8 +43,8 @@ def analyse(folder: Annotated[Path, typer.Argument(help="Holds babilong, chroma 
 def redraw() -> None:
     """Make claims.csv and every table and figure of the findings from data/results. No model is loaded."""
     ledger.table().to_csv(LEDGER_FILE, index=False, float_format="%.4g")
-    page = DOCS / "findings.md"
-    page.write_text(redrawn(page.read_text(encoding="utf-8")), encoding="utf-8")
+    for page in PAGES:
+        page.write_text(redrawn(page.read_text(encoding="utf-8")), encoding="utf-8")
 
 
 app()

@@ -162,14 +162,17 @@ def _short_table() -> str:
     return markdown(pd.DataFrame(rows))
 
 
-def section() -> str:
-    """Redraw the figures from the published scores, and give the tables."""
+def cure_section() -> str:
     cure, figure = _trials("cure"), new_figure(16.5, 4.6)
     along, by_position, arms = figure.subplots(1, 3)
     attention_by_token([_profile("attention-granite"), _profile("attention-smol")], along)
     plots.cure_by_position(cure, by_position)
     plots.cure_arms(cure, arms)
-    first = shown(figure, "cure", "Attention along the prompt, and accuracy with and without the boost")
+    caption = "Attention along the prompt, and accuracy with and without the boost"
+    return f"{_cure_table(cure)}\n\n{shown(figure, 'cure', caption)}"
+
+
+def short_section() -> str:
     figure, evicted = new_figure(17, 8.6), _trials("eviction")
     top, bottom = figure.subfigures(2, squeeze=False).flat
     axes = top.subplot_mosaic("ab", width_ratios=(5, 2)) | bottom.subplot_mosaic("cdef")
@@ -179,5 +182,5 @@ def section() -> str:
     plots.dose_curve(_trials("dose-instruction"), axes["d"]).set_ylabel("Accuracy as the instruction is boosted")
     for name, (_, own) in zip("ef", evicted.groupby("position"), strict=True):
         plots.eviction_curve(own, axes[name])
-    second = shown(figure, "interventions", "The knockout map, the dose curves and KV eviction")
-    return "\n\n".join([_cure_table(cure), first, _short_table(), second])
+    caption = "The knockout map, the dose curves and KV eviction"
+    return f"{_short_table()}\n\n{shown(figure, 'interventions', caption)}"

@@ -1,14 +1,19 @@
-"""Fill the marked parts of docs/findings.md from the published scores."""
+"""Fill the marked parts of the docs from the published scores."""
 
 import re
 
 from findings import interventions, large_models, ledger, replay, strategies
+from findings.page import DOCS
 
+PAGES = [DOCS / "findings.md", DOCS / "attention.md", DOCS / "caches-and-logs.md", DOCS / "reference" / "claims.md"]
 SECTIONS = {
     "strategies": strategies.section,
     "ledger": ledger.section,
+    "repeats": ledger.repeats_section,
+    "whole-ledger": ledger.full_section,
     "large-models": large_models.section,
-    "interventions": interventions.section,
+    "cure": interventions.cure_section,
+    "interventions": interventions.short_section,
     "replay": replay.section,
 }
 _MARKED = re.compile(r"<!--([\w-]+)-->.*?<!--end-->", re.DOTALL)

@@ -50,7 +50,7 @@ def published(name: str) -> Published:
 
 
 def published_claims() -> pd.DataFrame:
-    """The published ledger, in the columns of `claims(...).table`.
+    """The published ledger, in the columns of `claims(...).table`, with each row's `run` for `published`.
 
     Example:
         `cl.published_claims()[["claim", "part", "verdict", "effect", "low", "high", "n"]]`

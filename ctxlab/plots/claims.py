@@ -49,7 +49,10 @@ def forest(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         if not math.isnan(row["effect"]):
             low, effect, high = np.clip([row["low"], row["effect"], row["high"]], left, right)
             is_open = row["verdict"] == "inconclusive"
-            ax.plot([low, high], [y, y], color=colour, linewidth=1 if is_open or colour == GREY else 2.2)
+            width = 1 if is_open or colour == GREY else 2.2
+            ax.plot(
+                [low, high], [y, y], color=colour, linewidth=width, solid_capstyle="butt"
+            )  # a cap would lengthen it
             ax.plot(
                 effect, y, marker, color=colour, markerfacecolor="white" if is_open else colour, ms=5, clip_on=False
             )
@@ -65,7 +68,7 @@ def forest(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
             where = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
             ax.annotate(literal(text), (1, y), (points, 0), va="center", fontsize=8, color=ink, **where)  # type: ignore[arg-type]
     ax.axvline(1 if is_ratio else 0, color=GREY, linewidth=0.8, zorder=1)
-    ax.set_yticks(range(len(rows)), [literal(shorten(f"{r['claim']}: {r['says']}", 70)) for r in rows], fontsize=8)
+    ax.set_yticks(range(len(rows)), [literal(shorten(f"{r['claim']}: {r['says']}", 80)) for r in rows], fontsize=8)
     ax.set(xlim=(left, right), ylim=(len(rows) - 0.4, -0.6))
     ax.set_xlabel("Ratio" if is_ratio else "Difference in points, or share in %", fontsize=9)
     ax.tick_params(axis="y", length=0)

@@ -1,5 +1,7 @@
 """What is published follows from the published scores."""
 
+import re
+
 import pandas as pd
 import pytest
 
@@ -8,15 +10,30 @@ from ctxlab.analysis.published import RESULTS, published_names
 from ctxlab.plots.style import NotebookFigure
 from findings import large_models, ledger
 from findings.page import DOCS
-from findings.redraw import redrawn
+from findings.redraw import PAGES, redrawn
 
 PAGE = (DOCS / "findings.md").read_text("utf-8")
 
 
-def test_the_pages_tables_are_those_of_the_scores(monkeypatch):
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_tables_are_those_of_the_scores(page, monkeypatch):
     monkeypatch.setattr(NotebookFigure, "savefig", lambda *_, **__: None)
-    assert redrawn(PAGE) == PAGE
+    assert redrawn(page.read_text("utf-8")) == page.read_text("utf-8")
+
+
+def test_the_findings_are_short():
     assert len(PAGE.split()) < 2500
+
+
+def test_the_advice_and_the_readme_quote_only_intervals_that_the_tables_have():
+    def intervals(text):
+        return set(re.findall(r"([+-]?[\d.]+)(?:%|×| points)? (\[[^\]]*\d\])", text))
+
+    headlines = (DOCS.parent / "README.md").read_text("utf-8").partition("## Findings")[2].partition("\n## ")[0]
+    tables = "".join(re.findall(r"<!--\w[\w-]*-->.*?<!--end-->", PAGE, re.DOTALL))
+    for quoted in (PAGE.partition("\n## ")[0], headlines):
+        assert intervals(quoted)
+        assert intervals(quoted) <= intervals(tables)
 
 
 def test_the_ledger_is_that_of_its_trials():
