@@ -174,13 +174,14 @@ def _plan(entry: Entry, design: Design) -> dict[str, Any]:
     numbers = sorted({case.labels["look"] for case in design.cases}) or [1]
     so_far = [[case for case in design.cases if case.labels["look"] <= look] for look in range(1, numbers[-1] + 1)]
     sizes = sorted({sum(_size(case) for case in cases if not case.control) for cases in so_far})
+    tail = tail_at_each_look(ALPHA / sum(row.ways_to_err for row in entry.rows), sizes)
     return {
         "says": entry.says,
         "setting": design.setting,
         "questions": entry.questions,
         "rows": [asdict(row) for row in entry.rows],
         "looks": [Counter(case.labels["arm"] for case in cases) for cases in so_far],
-        "tail": tail_at_each_look(ALPHA / sum(row.ways_to_err for row in entry.rows), sizes),
+        "tail": min(tail, ALPHA / 2),  # a lone one-sided test could take all 5%, but its interval would then be 90%
     }
 
 

@@ -56,6 +56,17 @@ def test_ties_refute_a_claim_only_over_enough_independent_contexts():
     assert set(run(reader(), "restate", 120).table["verdict"]) == {"refuted"}
 
 
+def test_a_claim_of_one_row_and_one_look_still_has_a_95_percent_interval():
+    result = run(reader(lambda *_: 0.6), "restate", 30)
+    (row,), (plain,) = (
+        result.table.to_dict("records"),
+        result.sample.where(result.trials["arm"] != "gold-only")
+        .contrast("correct", "arm", "stated first")
+        .to_dict("records"),
+    )
+    assert (row["low"], row["high"]) == pytest.approx((100 * plain["low"], 100 * plain["high"]))
+
+
 def test_a_reader_that_fails_the_control_finds_it_too_hard():
     assert set(run(Stub(lambda prompt: "No idea."), "middle", 12).table["verdict"]) == {"too hard for this model"}
 
