@@ -26,26 +26,34 @@ def table() -> pd.DataFrame:
         if name in published_names():
             run = cl.published(name)
             rows = ledger_table(run.about["claims"], run.trials, run.labels | run.about["cost_labels"])
-            says = rows["says"] + ", on Natural Questions" * name.startswith("nq")
+            loops = rows["setting"].str.findall(_LOOP).map(lambda kinds: f" ({' and '.join(kinds)} loop)" * bool(kinds))
+            says = rows["says"] + loops + ", on Natural Questions" * name.startswith("nq")
             tables.append(rows.assign(says=says, setting=rows["setting"] + f" Data: {run.about['data']}.", run=name))
     return in_order(tables)
 
 
 def section() -> str:
-    """Granite on generated data, with a line for each claim."""
+    """Granite on generated data."""
     rows = _in_words()
     rows = rows[rows["reader"] == _MAIN]
-    lines = _joined(rows, ["name"])
-    figure = forest_figure(rows.assign(says=rows["says"] + rows["loop"]))
-    verdicts = markdown(lines.set_axis(["Claim", "Verdicts", "Questions"], axis=1))
-    return f"{shown(figure, 'claims', 'Each row of the ledger, with its interval')}\n\n{verdicts}"
+    figure = shown(forest_figure(rows), "claims", "Each row of the ledger, with its interval")
+    lines = rows.assign(claim=rows["claim"].map("`{}`".format).mask(rows["claim"].duplicated(), ""))
+    names = {"claim": "Claim", "says": "Says", "said": "Verdict", "n": "Questions"}
+    return f"{figure}\n\n{markdown(lines[list(names)].rename(columns=names))}"
 
 
 def repeats_section() -> str:
+    """A line for each run."""
     rows = _in_words()
-    rows = rows[rows["reader"] != _MAIN]
-    rows = rows.assign(reader=rows["reader"].map(_REPEATS))
-    lines = _joined(rows.sort_values("reader", kind="stable"), ["reader", "name"])
+    rows = rows[rows["reader"] != _MAIN].sort_values("reader", ascending=False, kind="stable")
+    rows = rows.assign(
+        reader=rows["reader"].map(_REPEATS),
+        claim=rows["claim"].map("`{}`".format),
+        said=(rows["part"] + " " + rows["said"]).str.strip(),
+        n=rows["n"].astype(str),
+    )
+    lines = rows.groupby(["reader", "claim"], sort=False, as_index=False)[["said", "n"]]
+    lines = lines.agg(lambda cells: "; ".join(cells.unique()))
     return markdown(lines.set_axis(["Repeated on", "Claim", "Verdicts", "Questions"], axis=1))
 
 
@@ -60,16 +68,7 @@ def full_section() -> str:
 
 def _in_words() -> pd.DataFrame:
     rows = table()
-    effects = verdict_table(rows)["effect"].str.replace(" points", "")
-    said = (rows["part"] + " " + effects + " **" + rows["verdict"] + "**").str.strip()
-    said = said.mask(rows["verdict"] == TOO_HARD, "**too hard**: " + rows["why"])  # its effect would mean nothing
-    loops = rows["setting"].str.findall(_LOOP).map(lambda kinds: f", {' and '.join(kinds)} loop" * bool(kinds))
-    return rows.assign(
-        said=said, loop=loops, name="`" + rows["claim"] + "`" + loops, reader=rows["run"].str.partition("-")[0]
-    )
-
-
-def _joined(rows: pd.DataFrame, by: list[str]) -> pd.DataFrame:
-    """A claim's parts on one line."""
-    parts = rows.astype({"n": str}).groupby(by, sort=False, as_index=False)[["said", "n"]]
-    return parts.agg(lambda cells: "; ".join(cells.unique()))
+    verdicts = rows["verdict"].mask(rows["why"].str.startswith("Not finished"), "unfinished")
+    said = "**" + verdicts + "** " + verdict_table(rows)["effect"].str.replace(" points", "")
+    said = said.mask(rows["verdict"] == TOO_HARD, "**too hard**: control " + rows["control"].map("{:.0%}".format))
+    return rows.assign(said=said, reader=rows["run"].str.partition("-")[0])

@@ -30,7 +30,8 @@ def test_the_advice_and_the_readme_quote_only_intervals_that_the_tables_have():
         return set(re.findall(r"([+-]?[\d.]+)(?:%|×| points)? (\[[^\]]*\d\])", text))
 
     headlines = (DOCS.parent / "README.md").read_text("utf-8").partition("## Findings")[2].partition("\n## ")[0]
-    tables = "".join(re.findall(r"<!--\w[\w-]*-->.*?<!--end-->", PAGE, re.DOTALL))
+    pages = "".join(page.read_text("utf-8") for page in PAGES)
+    tables = "".join(re.findall(r"<!--[\w-]+-->.*?<!--end-->", pages, re.DOTALL))
     for quoted in (PAGE.partition("\n## ")[0], headlines):
         assert intervals(quoted)
         assert intervals(quoted) <= intervals(tables)

@@ -17,9 +17,9 @@ _ERROR_RATE = (
     "allows about one."
 )
 _HOW_TO_READ = (
-    "Refuted means that the interval rules out the claimed effect. Supported means that it does not, and that it rules "
-    "out no effect, or lies within the claimed range where the claim names one. Needs is the number of questions that "
-    "would give a verdict four times in five, if the effect is as seen so far."
+    "Refuted means that the interval rules out the claimed effect. Supported means that it does not, and that it "
+    "excludes zero (1× for a ratio), or lies within the claimed range where the claim names one. Needs is the number "
+    "of questions that would give a verdict four times in five, if the effect is as seen so far."
 )
 
 
