@@ -26,7 +26,7 @@ class Entry:
     design: Callable[[Setup, int], Design]
     questions: int
     rows: tuple[Row, ...]
-    minutes: float = 30
+    minutes: float = 15
     chunk_chars: int | None = None
     long_tokens: int = 8192
 
@@ -47,7 +47,7 @@ _ENTRIES = (
             beats("first", "The first slot beats the middle", "first", "middle"),
             beats("last", "The last slot beats the middle", "last", "middle"),
         ),
-        minutes=19,
+        minutes=9,
         chunk_chars=200,
     ),
     Entry(
@@ -59,7 +59,7 @@ _ENTRIES = (
             beats("ranked", "Best at both ends beats ranked order", "edges", "ranked"),
             beats("shuffled", "Best at both ends beats shuffled order", "edges", "shuffled"),
         ),
-        minutes=19,
+        minutes=9,
         chunk_chars=200,
     ),
     Entry(
@@ -68,7 +68,7 @@ _ENTRIES = (
         placement.restate,
         INDEPENDENT,
         (beats("", "Restating the task last helps", "restated", "stated first"),),
-        minutes=17,
+        minutes=4,
         chunk_chars=200,
     ),
     Entry(
@@ -81,7 +81,7 @@ _ENTRIES = (
             beats("yaml", "YAML beats prose", "yaml", "prose"),
             beats("table", "A table beats prose", "table", "prose"),
         ),
-        minutes=20,
+        minutes=7,
     ),
     Entry(
         "dilution",
@@ -89,7 +89,7 @@ _ENTRIES = (
         sweeps.dilution,
         CLUSTERED,
         (beats("", "The best 8 chunks beat the best 50", "few", "many"),),
-        minutes=30,
+        minutes=12,
         chunk_chars=200,
     ),
     Entry(
@@ -116,7 +116,7 @@ _ENTRIES = (
                 controls=(GOLD_ONLY, GOLD_ONLY + MULTI_HOP),
             ),
         ),
-        minutes=100,
+        minutes=40,
         chunk_chars=200,
     ),
     Entry(
@@ -142,7 +142,7 @@ _ENTRIES = (
                 controls=(GOLD_ONLY + ", literal", GOLD_ONLY + ", paraphrased"),
             ),
         ),
-        minutes=270,
+        minutes=140,
         long_tokens=32_768,
     ),
     Entry(
@@ -151,7 +151,7 @@ _ENTRIES = (
         length.logs,
         CLUSTERED,
         (beats("", "A window full of tool logs hurts", "no logs", "logs"),),
-        minutes=90,
+        minutes=28,
     ),
     Entry(
         "volatility",
@@ -190,7 +190,7 @@ _ENTRIES = (
             _about("documents", "Two hops load about 2/k of AOT's documents", "documents", 2 / PACKED),
             _about("calls", "Two hops take about three times the calls", "calls", 3),
         ),
-        minutes=10,
+        minutes=2,
     ),
     Entry(
         "jit-cache",
@@ -198,7 +198,7 @@ _ENTRIES = (
         tools.jit_cache,
         LARGE_EFFECT,
         (Row("", "Tool results do not cache", ("loop",), measure="results_reused", largest=10, controls=()),),
-        minutes=10,
+        minutes=6,
     ),
     Entry(
         "hybrid",
@@ -217,7 +217,7 @@ _ENTRIES = (
                 controls=(GOLD_ONLY, "jit"),
             ),
         ),
-        minutes=80,
+        minutes=28,
     ),
     Entry(
         "compaction",
@@ -228,7 +228,7 @@ _ENTRIES = (
             beats("summary", "A structured summary beats truncation", "compact", "truncate"),
             beats("shape", "Compacting on shape beats size alone", "compact on shape", "compact"),
         ),
-        minutes=60,
+        minutes=17,
     ),
     Entry(
         "memory",
@@ -253,7 +253,7 @@ _ENTRIES = (
                 controls=(history.ONE_FACT,),
             ),
         ),
-        minutes=90,
+        minutes=17,
     ),
     Entry(
         "fanout",
@@ -271,7 +271,7 @@ _ENTRIES = (
                 controls=(),
             ),
         ),
-        minutes=10,
+        minutes=2,
     ),
     Entry(
         "recovery",
@@ -291,7 +291,7 @@ _ENTRIES = (
                 "aot", "After one, AOT gets at most a fifth right", ("aot" + BAD_START,), largest=20, controls=("aot",)
             ),
         ),
-        minutes=25,
+        minutes=13,
     ),
 )
 LEDGER = {entry.name: entry for entry in _ENTRIES}
