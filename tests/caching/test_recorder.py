@@ -1,5 +1,6 @@
 import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
 import httpx2
@@ -88,7 +89,8 @@ def test_an_async_client(tmp_path):
         async with client.messages.stream(**body()) as stream:
             await stream.until_done()
 
-    asyncio.run(converse())
+    with ThreadPoolExecutor(1) as pool:  # the browser tests may have left a loop running in this thread
+        pool.submit(asyncio.run, converse()).result()
     assert [line["usage"]["output_tokens"] for line in lines_of(path)] == [60, 60]
 
 
