@@ -68,7 +68,6 @@ def full_section() -> str:
 
 def _in_words() -> pd.DataFrame:
     rows = table()
-    verdicts = rows["verdict"].mask(rows["why"].str.startswith("Not finished"), "unfinished")
-    said = "**" + verdicts + "** " + verdict_table(rows)["effect"].str.replace(" points", "")
+    said = "**" + rows["verdict"] + "** " + verdict_table(rows)["effect"].str.replace(" points", "")
     said = said.mask(rows["verdict"] == TOO_HARD, "**too hard**: control " + rows["control"].map("{:.0%}".format))
     return rows.assign(said=said, reader=rows["run"].str.partition("-")[0])

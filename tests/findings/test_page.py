@@ -41,6 +41,10 @@ def test_the_ledger_is_that_of_its_trials():
     pd.testing.assert_frame_equal(cl.published_claims(), ledger.table(), check_dtype=False, rtol=1e-3)
 
 
+def test_no_published_claim_was_stopped_before_its_end():
+    assert not cl.published_claims()["why"].str.startswith("Not finished").any()
+
+
 def test_the_scores_are_small_and_hold_no_text():
     assert sum(path.stat().st_size for path in RESULTS.iterdir()) < 5_000_000
     for name in published_names():
