@@ -3,6 +3,7 @@
 Each trial runs in a greenlet of the calling thread, so they take turns in a fixed order and need not be thread-safe.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from ctxlab.core.intervention import Intervention
 from ctxlab.core.model import Reads
 
 Done = TypeVar("Done")
+_NARROW, _WIDE, _SHORT_CHARACTERS = 16, 64, 4000
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,15 @@ class Request:
 Send = Callable[[Request], Any]  # gives a Reading
 
 
-def batch_size(model: Any) -> int:
-    """How many trials to play at once. On a local model, an interrupt loses at most these."""
-    if isinstance(model, Reads):
-        return 16 if model.device == "cpu" else 64
-    return getattr(model, "max_concurrency", 1)
+def batch_size(model: Any, prompts: Iterable[Prompt | None] = ()) -> int:
+    """How many trials to play at once. None stands for a prompt that a strategy has yet to make.
+
+    A wide batch needs fewer decoding steps, but an interrupt loses it. So a CPU takes one only of short prompts.
+    """
+    if not isinstance(model, Reads):
+        return getattr(model, "max_concurrency", 1)
+    sizes = (math.inf if prompt is None else sum(len(block.text) for block in prompt) for prompt in prompts)
+    return _WIDE if model.device != "cpu" or max(sizes, default=math.inf) <= _SHORT_CHARACTERS else _NARROW
 
 
 def read_alone(request: Request) -> Any:

@@ -40,7 +40,7 @@ class Schedule:
 
     def play(self, cases: Cases) -> None:
         model, cluster = self.model, self.options["cluster"]
-        at_once = self.options["concurrency"] or batch_size(model.model)
+        at_once = self.options["concurrency"] or batch_size(model.model, (case.fixed for case in cases.values()))
         on_worker = partial(_play_share, self.player, at_once, lambda key, case: replace(model, recording=Recording()))
         if not cases or (
             cluster is not None and run_on_cluster(cluster, on_worker, _shares(cases, at_once), self.save)

@@ -39,9 +39,21 @@ def test_batches_span_questions_and_change_no_result(name, monkeypatch):
     model, batches = watched(monkeypatch)
     together = SWEEPS[name](model, max_tokens=3)
     assert len({prompt["question"].text for prompt in batches[0]}) > 1
-    assert 6 <= max(map(len, batches)) <= 16
+    assert max(map(len, batches)) >= 6
     alone = SWEEPS[name](tiny_local(), max_tokens=3, concurrency=1)
     pd.testing.assert_frame_equal(together.trials, alone.trials, atol=1e-4)
+
+
+@pytest.mark.parametrize(("characters", "widths"), [(10, [64, 6]), (30, [16, 16, 16, 16, 6])])
+def test_only_short_prompts_go_in_wide_batches(characters, widths, monkeypatch):
+    model, batches = watched(monkeypatch)
+    monkeypatch.setattr("ctxlab.runs.lockstep._SHORT_CHARACTERS", 20)  # the tiny model's window is short too
+    cases = [
+        cl.Case(cl.Question(str(n), "Why?", ("yes",)), cl.Prompt([cl.Block("question", f"{n:<{characters}}?")]))
+        for n in range(70)
+    ]
+    cl.evaluate(model, cases, max_tokens=1, progress=False)
+    assert list(map(len, batches)) == widths
 
 
 def test_an_interrupt_loses_one_batch_and_the_resumed_run_equals_a_whole_one(monkeypatch, tmp_path):
