@@ -18,10 +18,12 @@ from ctxlab.strategies.protocol import StrategyModel
 LANE = "summariser"
 FIELDS = {"Decided": "what was decided so far", "Open": "what is still open", "Files": "which files hold what"}
 # Without the first sentence, a small model replies as it did to the last message, such as with "Noted."
-_SUMMARISE = (
+_LIST_FACTS = (
     "This is a new task. Write a summary of the conversation above. List every fact in it, one on each line, with its "
     "name and latest value."
 )
+# With nothing asked for after the list, a small model ends its reply at the first fact.
+_SUMMARISE = _LIST_FACTS + " Then write one sentence on what is still open, if anything."
 _NO_TOOLS = " Use no tools."
 _OPENING = "Summary of the conversation so far:"
 _MOST_TOKENS = 16_000
@@ -67,7 +69,7 @@ def compact(
     # Asked for the first heading too, a small model copies the form and leaves it empty.
     later = "".join(f' Then write "{name}:" and {asked}, if anything.' for name, asked in list(fields.items())[1:])
     first = "" if fields is FIELDS else f" Begin with {next(iter(fields.values()))}."
-    instruction = _SUMMARISE + first + later
+    instruction = _LIST_FACTS + first + later
     return _replacing("compact", instruction, lambda text: as_record(text, list(fields)), keep, summariser, max_tokens)
 
 
