@@ -19,6 +19,8 @@ def export(name: str, result: Result, keep: Sequence[str] = ()) -> None:
     trials, sample = result.trials, result.sample
     if result.run.missing and result.manifest["experiment"] != "claims":  # which stop early by design
         raise ValueError(f"{name} is not finished. Run it again first.")
+    if "recalled" in trials:  # a probe that did not fit is a miss, as in the result's own estimates
+        trials = trials.assign(correct=trials["recalled"])
     ids = list(dict.fromkeys([*sample.question, *sample.clusters]))
     named = {*result.factors, *_TIMING, *_OWN_WORDS, *keep}
     trials = trials.assign(**{c: pd.NA for c in _TIMING if c in trials}).convert_dtypes()
