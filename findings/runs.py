@@ -41,11 +41,6 @@ def _strategies(file: str, questions: int, data: Path, out: Path) -> Any:
     return cl.compare(model(GRANITE), data / file, strategies=STRATEGIES, questions=questions, seed=SEED, out=out)
 
 
-def _rot(data: Path, out: Path) -> Any:
-    sizes: dict[str, Any] = {"lengths": (500, 2000, 4000, 8000, 16_000), "depths": (0.1, 0.5, 0.9), "items": 64}
-    return cl.rot(model(GRANITE), needles="literal,paraphrased", together=8, seed=SEED, out=out, **sizes)
-
-
 def _history(data: Path, out: Path) -> Any:
     return cl.conversation(model(GRANITE), policies=POLICIES, conversations=24, seed=SEED, out=out)
 
@@ -72,6 +67,5 @@ RUNS: dict[str, Plan] = {
     "hotpotqa": partial(_strategies, "hotpotqa/hotpotqa_validate.jsonl", 100),
     "history": _history,
     "fanout": _fanout,
-    "rot": _rot,
     "replay": _replay,
 }
