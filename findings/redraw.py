@@ -2,7 +2,7 @@
 
 import re
 
-from findings import history, interventions, large_models, ledger, replay, strategies
+from findings import fanout, history, interventions, large_models, ledger, replay, strategies
 from findings.page import DOCS
 
 PAGES = [DOCS / "findings.md", DOCS / "attention.md", DOCS / "caches-and-logs.md", DOCS / "reference" / "claims.md"]
@@ -12,6 +12,7 @@ SECTIONS = {
     "repeats": ledger.repeats_section,
     "whole-ledger": ledger.full_section,
     "history": history.section,
+    "fanout": fanout.section,
     "large-models": large_models.section,
     "cure": interventions.cure_section,
     "interventions": interventions.short_section,
