@@ -8,12 +8,12 @@ import random
 import time
 from collections.abc import Sequence
 from itertools import pairwise
-from os.path import commonprefix
 
 import torch
 
 import ctxlab as cl
 from benchmarks.harness import seconds, setting
+from ctxlab.core.text import shared_length
 from findings.runs import SEED
 
 _STOCK_PASSES = 24
@@ -21,7 +21,7 @@ _STOCK_PASSES = 24
 
 def distinct_tokens(prompts: Sequence[list[int]]) -> int:
     """What a cache that forgets nothing would prefill. Counted from the ids, so that a miss counts against ctxlab."""
-    return sum(len(ids) - len(commonprefix([before, ids])) for before, ids in pairwise([[], *sorted(prompts)]))
+    return sum(len(ids) - shared_length(before, ids) for before, ids in pairwise([[], *sorted(prompts)]))
 
 
 def main() -> None:
