@@ -18,13 +18,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from ctxlab.core import UnsupportedModel
 from ctxlab.models.local import biasing, cpu_attention, kernels, loading
 from ctxlab.models.local.alteration import Alteration
 from ctxlab.models.local.blocks import Block, Run, Tile, in_blocks
+from ctxlab.models.local.kernel_choice import kernel_choice
 from ctxlab.models.local.kernels import Scoring, Visibility
 from ctxlab.models.local.kv_store import Branch, KVStore
 
@@ -33,8 +33,6 @@ TILE_SCORES = 2**20  # about what a processor's cache holds
 _TILE_ROWS = range(16, 1025)
 _FUSED_TILE_ROWS = {"cpu": 256, "other": 512}
 _KEPT_BIASES = 2**24  # numbers. Layers share a tile's mask, but keeping every one would add up to n x n
-# Not cuDNN's, which plans each new shape: a cold pass would pay for that, and a repeated one would not.
-_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _OWN_MASK = "it builds an attention mask of its own"
 _HOOKED_MASK = (
     "A hook edits the attention mask, which ctxlab never builds as a matrix. Remove the hook, and pass "
@@ -242,7 +240,7 @@ def borrowed(model: Any, implementation: str | None) -> Iterator[None]:
         config._attn_implementation = implementation or original
         for module in training:
             module.training = False
-        with torch.inference_mode(), sdpa_kernel(_BACKENDS):
+        with torch.inference_mode(), kernel_choice.held():
             yield
     finally:
         config._attn_implementation = original

@@ -1,5 +1,8 @@
 """Each fast or frugal path against the plain one."""
 
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
 import numpy as np
 import pytest
 import torch
@@ -98,6 +101,22 @@ def test_no_pass_may_use_the_attention_kernel_that_plans_each_new_shape():
     model.read([prompt()], query="question", max_tokens=2)
     assert allowed == [False, False]
     assert torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_two_models_whose_passes_overlap_leave_the_choice_of_kernels_as_it_was():
+    def read(model, began, may_end):
+        with attend.borrowed(model, None):
+            began.set()
+            assert may_end.wait(60)
+            return torch.backends.cuda.cudnn_sdp_enabled()
+
+    first_began, second_began, first_ended = Event(), Event(), Event()
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(read, tiny_model("llama"), first_began, second_began)
+        assert first_began.wait(60)
+        first.add_done_callback(lambda _: first_ended.set())
+        second = pool.submit(read, tiny_model("gpt2"), second_began, first_ended)
+    assert (first.result(), second.result(), torch.backends.cuda.cudnn_sdp_enabled()) == (False, False, True)
 
 
 def test_with_a_gpus_memory_a_layer_with_sinks_takes_a_long_prompt_in_few_tiles():
