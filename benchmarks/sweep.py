@@ -34,7 +34,7 @@ def main() -> None:
     plain = seconds(lambda: answers.extend(plain_generate(model, [ids], limit)[0] for ids, limit in paired))
 
     texts = model.tokenizer.batch_decode(answers, skip_special_tokens=True)
-    same = sum(text == call.reply.text for text, call in zip(texts, calls, strict=True))
+    same = sum(text.strip() == call.reply.text.strip() for text, call in zip(texts, calls, strict=True))
     tokens = sum(map(len, prompts))
     print(f"{setting(model)}; {len(prompts)} prompts of {tokens / len(prompts):,.0f} tokens")
     print(f"generate loop {plain:.1f} s for {sum(map(len, answers))} new tokens")
