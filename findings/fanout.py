@@ -2,7 +2,8 @@
 
 import ctxlab as cl
 from ctxlab.analysis import wording
-from ctxlab.analysis.arms import arm_table, paired_table
+from ctxlab.analysis.arms import arm_table
+from ctxlab.experiments.fanout import leads
 from ctxlab.plots import fanout as plots
 from ctxlab.plots.style import new_figure
 from findings.page import markdown, shown
@@ -12,20 +13,14 @@ _SHOWN: wording.Shown = {"Peak": ("orchestrator_peak", wording.WHOLE), "Cost": (
 
 def section() -> str:
     run = cl.published("fanout")
-    sizes, (fanned, *others) = list(run.sample.cells("size")), run.about["settings"]["strategies"]
     arms = arm_table(run.sample, ["size", "strategy"], [column for column, _ in _SHOWN.values()])
-    leads = {
-        (size["size"], gap["against"]): wording.interval(gap, "accuracy", style="+z.0f")
-        for size, cell in sizes
-        for gap in paired_table(
-            cell, "strategy", [(fanned, other) for other in others], family=len(others) * len(sizes)
-        ).to_dict("records")
-    }
+    gaps = leads(run.sample, run.about["settings"]["strategies"]).to_dict("records")
+    said = {(gap["size"], gap["against"]): wording.interval(gap, "accuracy", style="+z.0f") for gap in gaps}
     rows = arms.to_dict("records")
     names = {
         "Arm": [f"{row['strategy']}, {row['size']}" for row in rows],
         "Accuracy": [wording.interval(row, "accuracy", unit="%") for row in rows],
-        "Fan-out's lead": [leads.get((row["size"], row["strategy"]), "") for row in rows],
+        "Fan-out's lead": [said.get((row["size"], row["strategy"]), "") for row in rows],
     }
     figure = new_figure(13, 4.8)
     left, right = figure.subplots(1, 2)

@@ -19,7 +19,7 @@ from ctxlab.runs.case import Case
 from ctxlab.runs.models import ModelChoice
 from ctxlab.runs.options import Options, experiment, require_counts
 from ctxlab.runs.run import Run
-from ctxlab.stats import NOTHING
+from ctxlab.stats import NOTHING, Sample
 from ctxlab.strategies.controls import stuff
 from ctxlab.strategies.fan_out import fan_out
 from ctxlab.strategies.jit import jit
@@ -146,12 +146,7 @@ class FanOutResult(Result):
     @cached_property
     def differences(self) -> pd.DataFrame:
         """Fan-out's accuracy less each other arm's, paired by question, at each size. The intervals hold together."""
-        pairs, cells = (
-            [("fan-out", other) for other in self.settings["strategies"][1:]],
-            list(self.sample.cells("size")),
-        )
-        tables = [paired_table(cell, "strategy", pairs, len(pairs) * len(cells)).assign(**size) for size, cell in cells]
-        return pd.concat(tables, ignore_index=True).assign(**self.labels)
+        return leads(self.sample, self.settings["strategies"]).assign(**self.labels)
 
     @property
     def causes(self) -> pd.DataFrame:
@@ -222,6 +217,13 @@ class FanOutResult(Result):
             f"{single['orchestrator_peak']:,.0f} in one window. With its subagents it reads "
             f"{fanned['prompt_tokens'] / single['prompt_tokens']:.2f} times as many tokens."
         ]
+
+
+def leads(sample: Sample, strategies: Sequence[str]) -> pd.DataFrame:
+    """The first strategy less each of the others, at each size, as one family of comparisons."""
+    pairs, cells = [(strategies[0], other) for other in strategies[1:]], list(sample.cells("size"))
+    tables = [paired_table(cell, "strategy", pairs, len(pairs) * len(cells)).assign(**size) for size, cell in cells]
+    return pd.concat(tables, ignore_index=True)
 
 
 def _by_lane(question: Question, trace: Trace) -> dict[str, Any]:
